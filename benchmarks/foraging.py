@@ -6,7 +6,7 @@ import resource
 from measuring import machine, table
 
 import sane_jax
-from sane_jax.analysis.papers.ccga import experiments
+from sane_jax.papers.ccga import experiments
 
 
 def main() -> None:

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 
 import sane_jax
 from sane_jax.engine.player import Player
-from sane_jax.protocols import Encoding, Task
+from sane_jax.protocols.algorithm import Encoding
+from sane_jax.protocols.task import Task
 
 POPULATION, GENERATIONS, STEPS = 200, 100, 1_000
 

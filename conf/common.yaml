@@ -12,7 +12,7 @@ hydra:
   output_subdir: null
   callbacks:
     sweep_folder:
-      _target_: sane_jax.cli.sweep.SweepFolder
+      _target_: sane_jax.cli.sweeps.sweep.SweepFolder
   job:
     chdir: false
   run:

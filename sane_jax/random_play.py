@@ -11,16 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from sane_jax.protocols import (
-    FAST_KEYS,
-    HostTask,
-    Memory,
-    Parameters,
-    Policy,
-    PolicyFunction,
-    Task,
-    TaskState,
-)
+from sane_jax.protocols.policy import Memory, Parameters, Policy, PolicyFunction
+from sane_jax.protocols.task import FAST_KEYS, HostTask, Task, TaskState
 from sane_jax.spaces import ActionSpace
 
 EPISODES = 32

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sane_jax.rules import Intervals, Rules, Scale, Vocabulary
+from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
 
 TOY = Vocabulary(
     sensors=(

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sane_jax import SaneJaxError
-from sane_jax.analysis import sections, statistics
-from sane_jax.analysis.networks import Wiring, influences, network_figure, specialization_figure
-from sane_jax.analysis.page import Page
-from sane_jax.analysis.report import SavedJob, build_report
-from sane_jax.analysis.runs import Runs
-from sane_jax.analysis.statistics import Estimate, Sample, Verdict
-from sane_jax.analysis.sweep_plots import swept_settings
+from sane_jax.report import sections, statistics
+from sane_jax.report.networks import Wiring, influences, network_figure, specialization_figure
+from sane_jax.report.page import Page
+from sane_jax.report.report import SavedJob, build_report
+from sane_jax.report.runs import Runs
+from sane_jax.report.statistics import Estimate, Sample, Verdict
+from sane_jax.report.sweep_plots import swept_settings
 
 HOSTILE = '<script>alert("x")</script> $\\frac{$'
 seeds = st.integers(0, 2**32 - 1)

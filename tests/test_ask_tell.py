@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import sane_jax
 from sane_jax import CCGA, ES, GA, SANE, AskTell, Box, Discrete, MultiDiscrete, SettingError
 from sane_jax.algorithms.es import utilities
-from sane_jax.protocols import PolicyFunction
+from sane_jax.protocols.policy import PolicyFunction
 
 UNIT = Box([-1], [1])
 

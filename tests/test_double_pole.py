@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from sane_jax import CartPole, DoublePole
-from sane_jax.protocols import FAST_KEYS, Episode
+from sane_jax.protocols.task import FAST_KEYS, Episode
 from sane_jax.tasks.double_pole import DoublePoleState
 from sane_jax.tasks.poles import sine_and_cosine
 from sane_jax.training.keys import episode_keys

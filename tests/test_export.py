@@ -15,7 +15,8 @@ from omegaconf import OmegaConf
 import sane_jax
 from sane_jax import trees
 from sane_jax.cli.settings import Settings
-from sane_jax.protocols import Encoding, Policy
+from sane_jax.protocols.algorithm import Encoding
+from sane_jax.protocols.policy import Policy
 
 METHODS = sorted((Path(__file__).parent.parent / "conf" / "algo").glob("*.yaml"))
 NOT_NETWORKS = {"ahc1", "qlearning", "samuel", "ccga_samuel"}

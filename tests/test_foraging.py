@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from sane_jax import SAMUEL, Foraging, trees
-from sane_jax.engine import cpu, jaxprs
-from sane_jax.engine.lanes import call_across_lanes
+from sane_jax.engine.compiler import cpu, jaxprs
+from sane_jax.engine.compiler.lanes import call_across_lanes
 from sane_jax.engine.player import Player
 from sane_jax.tasks.foraging import RULE_FILES, VOCABULARY, enemy_rules
 

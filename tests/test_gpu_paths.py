@@ -11,13 +11,13 @@ from test_engine import SMALL, Countdown
 
 import sane_jax
 from sane_jax import SANE, CartPole, Experiment, SettingError, trees
-from sane_jax.engine import fused
-from sane_jax.engine.burst import Patience, burst
+from sane_jax.engine.backends import fused
+from sane_jax.engine.backends.lowering import lower_portably
 from sane_jax.engine.driver import DeviceRunner
 from sane_jax.engine.layout import choose_layout
-from sane_jax.engine.lowering import lower_portably
 from sane_jax.engine.player import Player
 from sane_jax.engine.program import Program
+from sane_jax.engine.scheduling.burst import Patience, burst
 from sane_jax.engine.shapes import signature
 
 ON_GPU = jax.default_backend() == "gpu"

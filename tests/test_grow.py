@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 import sane_jax
 from sane_jax import Box, Discrete, Grow, MultiDiscrete
-from sane_jax.analysis.page import Page
-from sane_jax.analysis.papers import benchmarks
-from sane_jax.analysis.study import Study
 from sane_jax.encodings.gated_units import GatedUnits
 from sane_jax.operators import gaussians, stalling
+from sane_jax.papers import benchmarks
+from sane_jax.papers.study import Study
 from sane_jax.policies.gated import GatedNetwork
+from sane_jax.report.page import Page
 
 KEY = jax.random.key(0)
 CORNERS, XOR = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])

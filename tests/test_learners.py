@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import sane_jax
 from sane_jax import trees
 from sane_jax.algorithms.genitor import Member, Pool
-from sane_jax.policies.boxes import BOXES, QValues, box_of
-from sane_jax.protocols import Transition
+from sane_jax.learners.boxes import BOXES, QValues, box_of
+from sane_jax.protocols.policy import Transition
 
 TASK = sane_jax.CartPole()
 KEY = jax.random.key(0)

@@ -6,7 +6,7 @@ import sys
 import pytest
 from conftest import ROOT
 
-from sane_jax.engine import devices
+from sane_jax.engine.backends import devices
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")

@@ -9,9 +9,9 @@ from PIL import Image
 
 import sane_jax
 from sane_jax import trees
-from sane_jax.analysis.animation import replay, steps_lasted
-from sane_jax.analysis.page import Page
-from sane_jax.analysis.study import Study
+from sane_jax.papers.study import Study
+from sane_jax.report.animation import replay, steps_lasted
+from sane_jax.report.page import Page
 
 
 def table(folder, name):

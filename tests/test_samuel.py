@@ -7,8 +7,8 @@ import pytest
 
 import sane_jax
 from sane_jax import SAMUEL, Box, CartPole, Discrete, SettingError, Task, trees
-from sane_jax.analysis.papers.ccga import behaviour_classes, resting_rules
-from sane_jax.encodings.rule_text import parse_rules
+from sane_jax.papers.ccga import behaviour_classes, resting_rules
+from sane_jax.rules.text import parse_rules
 from sane_jax.tasks.foraging import VOCABULARY
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sane_jax import CCGA, GA, SAMUEL, CartPole, Foraging, SettingError, trees
-from sane_jax.analysis.papers.ccga import behaviour_classes
 from sane_jax.operators.speciation import Census
-from sane_jax.protocols import FAST_KEYS
+from sane_jax.papers.ccga import behaviour_classes
+from sane_jax.protocols.task import FAST_KEYS
 
 KEY = jax.random.key(0, impl=FAST_KEYS)
 SIZE, PLACES = 4, 4

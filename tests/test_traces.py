@@ -8,8 +8,9 @@ import pytest
 
 import sane_jax
 from sane_jax import SANE, CartPole, Experiment
-from sane_jax.engine import program, scheduler, traces
+from sane_jax.engine import program, traces
 from sane_jax.engine.layout import choose_layout
+from sane_jax.engine.scheduling import scheduler
 from sane_jax.engine.shapes import signature
 
 

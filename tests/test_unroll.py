@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax import lax
 
-from sane_jax.engine import cpu, jaxprs, unroll
-from sane_jax.engine.functions import sine, tanh
-from sane_jax.engine.lowering import high_product
-from sane_jax.engine.queues import for_each_block
+from sane_jax.engine.backends.lowering import high_product
+from sane_jax.engine.compiler import cpu, jaxprs, unroll
+from sane_jax.engine.compiler.functions import sine, tanh
+from sane_jax.engine.scheduling.queues import for_each_block
 
 TABLE = np.arange(12, dtype=np.float32).reshape(3, 4)
 FUNCTIONS = {

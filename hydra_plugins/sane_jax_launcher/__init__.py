@@ -19,7 +19,7 @@ class BatchLauncher(Launcher):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
-        from sane_jax.cli.sweep_plan import Planner
+        from sane_jax.cli.sweeps.plan import Planner
 
         self.planner = Planner(config, hydra_context.config_loader)
         self._context, self._task_function = hydra_context, task_function
@@ -27,7 +27,7 @@ class BatchLauncher(Launcher):
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
-        from sane_jax.cli.sweep_launch import launch_as_batch
+        from sane_jax.cli.sweeps.launch import launch_as_batch
 
         numbered = dict(enumerate(job_overrides, initial_job_idx))
         return launch_as_batch(self.planner, numbered, self._context, self._task_function)
@@ -37,8 +37,8 @@ class CheckedSweeper(BasicSweeper):
     """Hydra's grid, but all jobs are checked before any starts, and a failure stops no other."""
 
     def sweep(self, arguments: list[str]) -> None:
-        from sane_jax.cli.sweep_launch import sweep_grid
-        from sane_jax.cli.sweep_plan import Planner
+        from sane_jax.cli.sweeps.launch import sweep_grid
+        from sane_jax.cli.sweeps.plan import Planner
 
         loader = self.hydra_context.config_loader
         overrides = [*(f"{key}={value}" for key, value in self.params.items()), *arguments]

@@ -12,7 +12,15 @@ from sane_jax.algorithms.ga import GA
 from sane_jax.component import setting
 from sane_jax.errors import SettingError
 from sane_jax.operators.speciation import Census
-from sane_jax.protocols import ALL_STARTS, Algorithm, Encoding, Genomes, Proposal, SearchState, Task
+from sane_jax.protocols.algorithm import (
+    ALL_STARTS,
+    Algorithm,
+    Encoding,
+    Genomes,
+    Proposal,
+    SearchState,
+)
+from sane_jax.protocols.task import Task
 
 SPARE_PLACES = 2  # for births, where the inner algorithm's genome doesn't set their number
 

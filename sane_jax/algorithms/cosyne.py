@@ -9,7 +9,7 @@ from sane_jax.algorithms.weight_search import WeightSearch
 from sane_jax.component import setting
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.operators.breeding import SMALLEST_POPULATION, breed_by_rank, elite_size
-from sane_jax.protocols import Genomes, Proposal
+from sane_jax.protocols.algorithm import Genomes, Proposal
 
 
 class CoSyNE(WeightSearch):

@@ -16,7 +16,8 @@ from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.errors import SettingError
 from sane_jax.operators.breeding import tied_ranks
 from sane_jax.policies.network import Network
-from sane_jax.protocols import Algorithm, Genome, Proposal, Task
+from sane_jax.protocols.algorithm import Algorithm, Genome, Proposal
+from sane_jax.protocols.task import Task
 
 DEFAULT_LEARNING_RATE = {"sgd": 1.0, "adam": 0.1}
 _FIRST_MEAN = 0.5  # in deviations. Zero is a saddle, where the hidden units are all alike.

@@ -13,7 +13,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.operators.breeding import SMALLEST_POPULATION, breed_by_rank
 from sane_jax.operators.credit import mean_team_fitness
-from sane_jax.protocols import ALL_STARTS, Proposal
+from sane_jax.protocols.algorithm import ALL_STARTS, Proposal
 
 LESION_LOSS = 0.2  # a unit is removed if the best network loses no more than this without it
 

@@ -5,7 +5,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from sane_jax.algorithms.neuron_search import NeuronSearch
 from sane_jax.encodings.neurons import Neurons
 from sane_jax.operators.breeding import breed_by_rank
-from sane_jax.protocols import Genomes, Proposal
+from sane_jax.protocols.algorithm import Genomes, Proposal
 
 
 class GA(NeuronSearch):

@@ -11,7 +11,8 @@ from sane_jax.algorithms.limits import LARGEST_POPULATION, MOST_HIDDEN_UNITS
 from sane_jax.component import setting
 from sane_jax.encodings.flat_weights import FlatWeights
 from sane_jax.policies.shortcut_network import ShortcutNetwork
-from sane_jax.protocols import Algorithm, Proposal, Task
+from sane_jax.protocols.algorithm import Algorithm, Proposal
+from sane_jax.protocols.task import Task
 
 CROSSOVER_STEP = 0.1
 CROSSOVER_LIMITS = (0.05, 0.95)

@@ -15,7 +15,8 @@ from sane_jax.errors import SettingError
 from sane_jax.operators import gaussians, stalling
 from sane_jax.operators.gaussians import Gaussians
 from sane_jax.policies.gated import GatedNetwork
-from sane_jax.protocols import ALL_STARTS, Algorithm, Genome, Proposal, Task
+from sane_jax.protocols.algorithm import ALL_STARTS, Algorithm, Genome, Proposal
+from sane_jax.protocols.task import Task
 
 RESTART, GROW, REFINE = range(3)  # the answers to a stall, taken in turn
 EXPLORING_STARTS = 2

@@ -9,7 +9,8 @@ from sane_jax.encodings.neurons import Neurons
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.operators.breeding import SMALLEST_POPULATION
 from sane_jax.policies.network import Network
-from sane_jax.protocols import Algorithm, Task
+from sane_jax.protocols.algorithm import Algorithm
+from sane_jax.protocols.task import Task
 
 DEFAULT_MUTATION_RATE = {"bits": 0.001, "real": 0.1}
 

@@ -11,7 +11,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.neurons import Neurons
 from sane_jax.operators.breeding import breed_by_rank
 from sane_jax.operators.credit import mean_team_fitness
-from sane_jax.protocols import Genomes, Proposal
+from sane_jax.protocols.algorithm import Genomes, Proposal
 
 
 class SANE(NeuronSearch):

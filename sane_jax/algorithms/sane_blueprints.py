@@ -13,7 +13,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.operators.breeding import SMALLEST_POPULATION, breed_by_rank, elite_size, ranks
 from sane_jax.operators.credit import best_teams_fitness
-from sane_jax.protocols import Genomes, Proposal
+from sane_jax.protocols.algorithm import Genomes, Proposal
 
 CREDITED_NETWORKS = 5
 

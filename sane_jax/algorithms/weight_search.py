@@ -4,7 +4,8 @@ from sane_jax.algorithms.limits import MOST_HIDDEN_UNITS
 from sane_jax.component import setting
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.policies.network import Network
-from sane_jax.protocols import Algorithm, Task
+from sane_jax.protocols.algorithm import Algorithm
+from sane_jax.protocols.task import Task
 
 
 class WeightSearch(Algorithm):

@@ -28,7 +28,7 @@ def run(config: DictConfig) -> None:
         raise SettingError("device", f"must be auto or cpu for an export, not {config.device!r}.")
     set_up_jax("cpu", config.compilation_cache)
 
-    from sane_jax.storage.export import SUFFIXES
+    from sane_jax.exporters import SUFFIXES
 
     chosen_format = str(config.format)
     if chosen_format not in SUFFIXES:
@@ -57,7 +57,7 @@ def run(config: DictConfig) -> None:
 
 def _choose(folder: Path, seed: Any) -> tuple["Controller", str]:
     """The champion to export and, if there was a choice to make, how it was made."""
-    from sane_jax.analysis.runs import Runs
+    from sane_jax.report.runs import Runs
     from sane_jax.storage.champions import CHAMPIONS_FILE
 
     if not (folder / CHAMPIONS_FILE).is_file():

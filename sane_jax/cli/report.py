@@ -16,8 +16,8 @@ from sane_jax.errors import SettingError
 from sane_jax.storage.files import CONFIG_FILE, RESULTS_FILE, earlier_work, shown
 
 if TYPE_CHECKING:
-    from sane_jax.analysis.report import SavedJob
-    from sane_jax.protocols import Task
+    from sane_jax.protocols.task import Task
+    from sane_jax.report.report import SavedJob
 
 CONFIG_NAME = "report"
 
@@ -33,9 +33,9 @@ def run(config: DictConfig) -> None:
     finished, unfinished = _job_folders(root)
     set_up_jax("cpu", config.compilation_cache)
 
-    from sane_jax.analysis.page import FILES_FOLDER
-    from sane_jax.analysis.report import build_report
     from sane_jax.cli.progress import status_line
+    from sane_jax.report.page import FILES_FOLDER
+    from sane_jax.report.report import build_report
 
     with status_line("Drawing"):
         page = build_report(root, list(map(_saved_job, finished)), unfinished).save(root)
@@ -63,7 +63,7 @@ def _job_folders(root: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _saved_job(folder: Path) -> "SavedJob":
-    from sane_jax.analysis.report import SavedJob
+    from sane_jax.report.report import SavedJob
 
     if not (folder / CONFIG_FILE).exists():  # saved from Python
         return SavedJob(folder)

@@ -41,7 +41,7 @@ def run(config: DictConfig) -> None:
         _check(**plan)
         set_up_jax(config.device, config.compilation_cache)
 
-        from sane_jax.engine.devices import find_devices
+        from sane_jax.engine.backends.devices import find_devices
 
         find_devices(config.device)
         if config.resume is None:
@@ -87,11 +87,11 @@ def _check(paper: Any, quick: Any, seed: Any) -> None:
 def _reproduce(folder: Path, device: str, paper: str, quick: bool, seed: int) -> None:
     began = time.perf_counter()
 
-    from sane_jax.analysis.page import Page
-    from sane_jax.analysis.study import Study
     from sane_jax.cli.progress import describe_progress, status_line
+    from sane_jax.papers.study import Study
+    from sane_jax.report.page import Page
 
-    module = importlib.import_module(f"sane_jax.analysis.papers.{paper}")
+    module = importlib.import_module(f"sane_jax.papers.{paper}")
     with status_line("Starting") as show:
 
         def observe(stage: str, progresses: "Sequence[Progress]") -> None:

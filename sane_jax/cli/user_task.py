@@ -38,7 +38,7 @@ def is_user_class(target: str) -> bool:
 
 def load_class(target: str, key: str) -> type:
     """The task that `file.py:Class`, `package.module:Class` or a file's only task stands for."""
-    from sane_jax.protocols import Task
+    from sane_jax.protocols.task import Task
 
     source, name = _split(target)
     if source.endswith(".py") and not Path(source).expanduser().is_file():

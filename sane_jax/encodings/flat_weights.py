@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.policies.shortcut_network import ShortcutNetwork, ShortcutWeights
-from sane_jax.protocols import Encoding
+from sane_jax.protocols.algorithm import Encoding
 
 
 class FlatWeights(Encoding):

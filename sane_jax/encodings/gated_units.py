@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from sane_jax.policies.gated import GatedNetwork, GatedWeights
-from sane_jax.protocols import Encoding
+from sane_jax.protocols.algorithm import Encoding
 
 
 class GatedUnits(Encoding):

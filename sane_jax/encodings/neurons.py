@@ -5,7 +5,7 @@ import abc
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.policies.network import Network
-from sane_jax.protocols import Encoding, Genome, Genomes
+from sane_jax.protocols.algorithm import Encoding, Genome, Genomes
 
 
 class Neurons(Encoding):

@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Int
 
 from sane_jax import trees
-from sane_jax.engine.devices import free_host_bytes, usable_cores
-from sane_jax.engine.host import HostRunner
+from sane_jax.engine.backends.devices import free_host_bytes, usable_cores
+from sane_jax.engine.backends.host import HostRunner
 from sane_jax.engine.jobs import Amend, Job, Runner, Update
 from sane_jax.engine.program import Program, program_for
 from sane_jax.engine.shapes import Signature, outline

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from sane_jax.protocols import Encoding, Genomes, Memory, Task
+from sane_jax.protocols.algorithm import Encoding, Genomes
+from sane_jax.protocols.policy import Memory
+from sane_jax.protocols.task import Task
 
 Run: TypeAlias = Any  # a job's state between two batches
 Record: TypeAlias = Any  # a tuple of scalars, logged for each batch

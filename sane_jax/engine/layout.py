@@ -7,9 +7,9 @@ from typing import Any
 import jax
 
 from sane_jax import trees
-from sane_jax.engine import cpu, jaxprs, unroll
-from sane_jax.engine.fused import THREADS
-from sane_jax.engine.lanes import call_across_lanes
+from sane_jax.engine.backends.fused import THREADS
+from sane_jax.engine.compiler import cpu, jaxprs, unroll
+from sane_jax.engine.compiler.lanes import call_across_lanes
 from sane_jax.engine.player import Player
 from sane_jax.engine.shapes import Signature, outline, shapes_of
 from sane_jax.errors import SettingError

@@ -8,16 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from sane_jax import trees
-from sane_jax.protocols import (
-    Episode,
-    Memory,
-    Parameters,
-    Policy,
-    PolicyFunction,
-    Task,
-    TaskState,
-    Transition,
-)
+from sane_jax.protocols.policy import Memory, Parameters, Policy, PolicyFunction, Transition
+from sane_jax.protocols.task import Episode, Task, TaskState
 
 _FIRST_STEP_KEY = np.uint32(2**31)  # far from the counters that a reset draws from
 

@@ -10,11 +10,14 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int
 
-from sane_jax.engine import cpu, fused, scheduler, traces
-from sane_jax.engine.devices import platform_name
+from sane_jax.engine import traces
+from sane_jax.engine.backends import fused
+from sane_jax.engine.backends.devices import platform_name
+from sane_jax.engine.backends.lowering import lower_portably
+from sane_jax.engine.compiler import cpu
 from sane_jax.engine.jobs import Job
 from sane_jax.engine.layout import DEVICE_AXIS, Layout, choose_layout
-from sane_jax.engine.lowering import lower_portably
+from sane_jax.engine.scheduling import scheduler
 from sane_jax.engine.shapes import Signature, shapes_of
 from sane_jax.errors import SettingError
 

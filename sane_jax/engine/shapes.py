@@ -10,7 +10,7 @@ import numpy as np
 from sane_jax import trees
 from sane_jax.engine.jobs import Batch, Job, Outcomes, Record, Run
 from sane_jax.engine.player import Player
-from sane_jax.protocols import Episode
+from sane_jax.protocols.task import Episode
 
 Signature = tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]
 

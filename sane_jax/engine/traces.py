@@ -20,7 +20,7 @@ from jax import export
 from sane_jax.engine.layout import Layout
 from sane_jax.engine.player import Player
 from sane_jax.engine.shapes import Signature, outline, shapes_of
-from sane_jax.protocols import Episode, Task
+from sane_jax.protocols.task import Episode, Task
 
 #: Where programs are kept. None keeps none.
 folder: Path | None = None

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from sane_jax import trees
-from sane_jax.protocols import Genome, Genomes
+from sane_jax.protocols.algorithm import Genome, Genomes
 
 SMALLEST_POPULATION = 4  # whose top quarter still holds a parent
 _LARGEST_COUNTED = 512  # up to here, counting each member's betters is quicker than sorting

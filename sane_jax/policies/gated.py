@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.policies.network import check_observation, input_scaling, weighted_sum
-from sane_jax.protocols import Policy, Task
+from sane_jax.protocols.policy import Policy
+from sane_jax.protocols.task import Task
 from sane_jax.spaces import ActionSpace, Box, Discrete
 
 

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.component import setting
 from sane_jax.errors import SettingError
-from sane_jax.protocols import Memory, Policy, Task
+from sane_jax.protocols.policy import Memory, Policy
+from sane_jax.protocols.task import Task
 from sane_jax.random_play import play_at_random
 from sane_jax.spaces import ActionSpace
 

@@ -14,7 +14,8 @@ from sane_jax.policies.network import (
     logistic,
     weighted_sum,
 )
-from sane_jax.protocols import Memory, Policy, Task
+from sane_jax.protocols.policy import Memory, Policy
+from sane_jax.protocols.task import Task
 from sane_jax.spaces import ActionSpace, Box, Discrete
 
 

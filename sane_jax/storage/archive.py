@@ -21,6 +21,16 @@ from sane_jax.errors import SaneJaxError
 from sane_jax.spaces import ActionSpace
 from sane_jax.storage.files import atomic_write
 
+# Format 1 names a record by the module that held its class.
+_MOVED = {
+    "sane_jax.rules": "sane_jax.rules.vocabulary",
+    "sane_jax.encodings.rule_sets": "sane_jax.rules.rule_sets",
+    "sane_jax.policies.rule_system": "sane_jax.rules.rule_system",
+    "sane_jax.encodings.learned_weights": "sane_jax.learners.learned_weights",
+    "sane_jax.policies.actor_critic": "sane_jax.learners.actor_critic",
+    "sane_jax.policies.boxes": "sane_jax.learners.boxes",
+}
+
 
 def write_archive(path: Path, kind: str, version: int, contents: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
@@ -91,6 +101,7 @@ def _rebuild(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 def _record_class(name: str) -> type:
     module_name, class_name = name.split(":")
+    module_name = _MOVED.get(module_name, module_name)
     if module_name.startswith("sane_jax.") and importlib.util.find_spec(module_name):
         importlib.import_module(module_name)
     found = getattr(sys.modules.get(module_name), class_name, None)

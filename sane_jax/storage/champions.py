@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sane_jax import trees
-from sane_jax.protocols import Genomes
+from sane_jax.protocols.algorithm import Genomes
 from sane_jax.storage.archive import read_archive, write_archive
 from sane_jax.storage.files import atomic_write
 from sane_jax.training.controller import Controller

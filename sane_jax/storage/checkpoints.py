@@ -11,7 +11,7 @@ import numpy as np
 from sane_jax import trees
 from sane_jax.component import Component
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.protocols import SearchState
+from sane_jax.protocols.algorithm import SearchState
 from sane_jax.storage.archive import read_archive, write_archive
 from sane_jax.storage.files import CHECKPOINT_FILE
 from sane_jax.training.checks import task_digest

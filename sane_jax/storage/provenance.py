@@ -15,7 +15,7 @@ import jax
 import jaxlib
 import numpy as np
 
-from sane_jax.engine.devices import find_devices, platform_name
+from sane_jax.engine.backends.devices import find_devices, platform_name
 from sane_jax.storage.files import PROVENANCE_FILE, write_json
 
 FORMAT_VERSION = 1

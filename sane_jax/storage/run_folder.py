@@ -12,7 +12,7 @@ from jaxtyping import Bool, Int
 
 from sane_jax import trees
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.protocols import SearchState
+from sane_jax.protocols.algorithm import SearchState
 from sane_jax.storage import checkpoints, files, history
 from sane_jax.storage.provenance import record_provenance
 from sane_jax.storage.results import is_saved, save_result

@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from sane_jax.component import setting
 from sane_jax.errors import SettingError
-from sane_jax.protocols import PolicyFunction
+from sane_jax.protocols.policy import PolicyFunction
 from sane_jax.spaces import ActionSpace, Box
-from sane_jax.tasks.outside import TargetTask
+from sane_jax.tasks.adapters.outside import TargetTask
 
 
 class FitnessTask(TargetTask):

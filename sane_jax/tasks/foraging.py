@@ -16,10 +16,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from sane_jax import trees
 from sane_jax.component import setting
-from sane_jax.encodings.rule_text import read_rules
-from sane_jax.policies.rule_system import draw_levels, once
-from sane_jax.protocols import FAST_KEYS, Episode, Task
-from sane_jax.rules import Intervals, Rules, Scale, Vocabulary
+from sane_jax.protocols.task import FAST_KEYS, Episode, Task
+from sane_jax.rules.rule_system import draw_levels, once
+from sane_jax.rules.text import read_rules
+from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
 from sane_jax.spaces import Box, MultiDiscrete
 
 RULE_FILES = Path(__file__).with_name("foraging_rules")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from sane_jax.protocols import FAST_KEYS, Episode, Task
+from sane_jax.protocols.task import FAST_KEYS, Episode, Task
 
 TRACK_LIMIT = 2.4
 DAMPING_STEPS = 1_000

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from sane_jax import trees
 from sane_jax.component import Component, setting
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.protocols import Algorithm, Encoding, Policy, Proposal, SearchState, Task
+from sane_jax.protocols.algorithm import Algorithm, Encoding, Proposal, SearchState
+from sane_jax.protocols.policy import Policy
+from sane_jax.protocols.task import Task
 from sane_jax.spaces import ActionSpace, Box, check_action_space
 from sane_jax.training.controller import Controller
 from sane_jax.training.keys import Purpose, derive_key

@@ -10,12 +10,13 @@ from jaxtyping import Array, Bool, Float
 
 from sane_jax import trees
 from sane_jax.component import Component, setting
-from sane_jax.engine.devices import find_devices
+from sane_jax.engine.backends.devices import find_devices
 from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Batch, Outcomes
 from sane_jax.engine.shapes import shapes_of, signature
 from sane_jax.errors import SettingError
-from sane_jax.protocols import Encoding, Genome, Task
+from sane_jax.protocols.algorithm import Encoding, Genome
+from sane_jax.protocols.task import Task
 from sane_jax.training.checks import check_before_use
 from sane_jax.training.controller import Controller
 from sane_jax.training.keys import Purpose, derive_key, episode_keys

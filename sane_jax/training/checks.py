@@ -14,7 +14,8 @@ from sane_jax.engine.shapes import Signature, outline, signature
 from sane_jax.engine.traces import code_digest
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.failures import describe_failure, locate
-from sane_jax.protocols import Episode, PolicyFunction, Task
+from sane_jax.protocols.policy import PolicyFunction
+from sane_jax.protocols.task import Episode, Task
 from sane_jax.random_play import RandomPolicy, play_at_random
 from sane_jax.spaces import ActionSpace, Box, check_action_space
 

@@ -8,7 +8,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from sane_jax.protocols import Encoding, Genome, Memory, Parameters, Policy
+from sane_jax.protocols.algorithm import Encoding, Genome
+from sane_jax.protocols.policy import Memory, Parameters, Policy
 
 
 class Controller:

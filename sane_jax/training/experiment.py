@@ -5,10 +5,11 @@ import functools
 import numpy as np
 
 from sane_jax.component import Component, setting
-from sane_jax.engine.devices import find_devices, free_bytes, free_host_bytes
+from sane_jax.engine.backends.devices import find_devices, free_bytes, free_host_bytes
 from sane_jax.engine.shapes import Shapes, begin, propose, shapes_of, signature
 from sane_jax.errors import SettingError
-from sane_jax.protocols import Algorithm, Task
+from sane_jax.protocols.algorithm import Algorithm
+from sane_jax.protocols.task import Task
 from sane_jax.training.checks import check_before_use
 from sane_jax.training.loop import Search
 from sane_jax.trees import count_bytes

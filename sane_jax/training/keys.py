@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
-from sane_jax.protocols import FAST_KEYS
+from sane_jax.protocols.task import FAST_KEYS
 
 
 class Purpose(enum.IntEnum):

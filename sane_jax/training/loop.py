@@ -11,7 +11,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 from sane_jax import trees
 from sane_jax.component import Component
 from sane_jax.engine.jobs import Batch, Outcomes
-from sane_jax.protocols import Algorithm, Encoding, Genome, Proposal, SearchState, Task
+from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome, Proposal, SearchState
+from sane_jax.protocols.task import Task
 from sane_jax.training.keys import Purpose, derive_key, episode_keys
 
 SEARCH_PER_VALIDATION = 4  # episodes of search for each one spent on picking the champion

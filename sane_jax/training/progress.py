@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from sane_jax import trees
 from sane_jax.errors import SettingError
-from sane_jax.protocols import SearchState
+from sane_jax.protocols.algorithm import SearchState
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.loop import Generation, Run
 

@@ -10,11 +10,12 @@ import jax
 import numpy as np
 
 from sane_jax import trees
-from sane_jax.engine.devices import find_devices, platform_name
+from sane_jax.engine.backends.devices import find_devices, platform_name
 from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Update
 from sane_jax.engine.shapes import signature
-from sane_jax.protocols import Algorithm, Task
+from sane_jax.protocols.algorithm import Algorithm
+from sane_jax.protocols.task import Task
 from sane_jax.training.assessment import Assessment, assess
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.loop import Generation, Run

@@ -1,0 +1,170 @@
+"""How a sweep ends: a ranked table, one CSV of all jobs, and the errors of those that failed."""
+
+import contextlib
+import csv
+import json
+import statistics
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sane_jax.cli.folders import resume_command
+from sane_jax.cli.objective import chosen_objective, job_cost
+from sane_jax.cli.sweeps.sweep import Sweep
+from sane_jax.errors import SaneJaxError
+from sane_jax.failures import describe_failure
+from sane_jax.storage.files import PROVENANCE_FILE, RESULTS_FILE, atomic_write, shown
+
+TABLE_FILE = "sweep.csv"
+ERRORS_FILE = "errors.txt"
+ROWS_SHOWN = 20
+_SHOWN_AS = {
+    "mean_episodes": "{:,.0f}",
+    "test_return": "{:,.6g}",
+    "generalization": "{:.2f}",
+}
+
+
+class Started(NamedTuple):
+    folder: Path
+    overrides: Sequence[str]
+
+
+def started_jobs(folder: Path) -> dict[int, Started]:
+    jobs = {}
+    for path in folder.rglob(PROVENANCE_FILE):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            notes = json.loads(path.read_bytes())
+            if folder / notes["subdir"] == path.parent:
+                jobs[notes["job"]] = Started(path.parent, notes["overrides"])
+    return jobs
+
+
+def conclude(sweep: Sweep) -> None:
+    """Raises SaneJaxError, after the table, if any job failed."""
+    planned = {number: Started(job.folder, job.overrides) for number, job in enumerate(sweep.jobs)}
+    jobs = dict(sorted((planned or started_jobs(sweep.folder)).items()))
+    results = {
+        number: None if number in sweep.errors else _read_results(job.folder)
+        for number, job in jobs.items()
+    }
+    swept = _swept_values(jobs)
+    rows: list[dict[str, Any]] = [
+        {"rank": None, "job": number, "folder": str(_within(job.folder, sweep.folder))}
+        | {"status": _status(number in sweep.errors, results[number])}
+        | {key: values[number] for key, values in swept.items()}
+        | _figures(results[number], sweep.objective)
+        | {"error": _brief(sweep.errors[number]) if number in sweep.errors else None}
+        for number, job in jobs.items()
+    ]
+    ranked = sorted((row for row in rows if row["status"] == "finished"), key=lambda r: r["cost"])
+    for rank, row in enumerate(ranked, 1):
+        row["rank"] = rank
+    if ranked:
+        names = {chosen_objective(sweep.objective, each) for each in results.values() if each}
+        _print_table(ranked, list(swept), " or ".join(sorted(names)))
+    _print_errors(sweep, jobs)
+    if rows:
+        with atomic_write(sweep.folder / TABLE_FILE) as file:
+            writer = csv.DictWriter(file, rows[0], lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(ranked + [row for row in rows if row["rank"] is None])
+        print(f"All {len(rows):,} jobs are in {shown(sweep.folder / TABLE_FILE)}")
+    if sweep.errors or sweep.launcher_errors:
+        raise SaneJaxError(
+            f"{len(rows) - len(ranked):,} of {len(rows):,} jobs did not finish. "
+            f"To try them again: {resume_command(sweep.folder)}"
+        )
+
+
+def _read_results(folder: Path) -> Any:
+    try:
+        return json.loads((folder / RESULTS_FILE).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _within(path: Path, folder: Path) -> Path:
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+
+def _status(failed: bool, results: Any) -> str:
+    return "failed" if failed else "finished" if results else "unfinished"
+
+
+def _swept_values(jobs: Mapping[int, Started]) -> dict[str, dict[int, str | None]]:
+    """For each key whose override differs between jobs, each job's value as it was typed."""
+    typed: dict[str, dict[int, str | None]] = defaultdict(lambda: dict.fromkeys(jobs))
+    for number, job in jobs.items():
+        for override in job.overrides:
+            key, _, value = override.partition("=")
+            typed[key.lstrip("+")][number] = value
+    return {key: values for key, values in typed.items() if len(set(values.values())) > 1}
+
+
+def _figures(results: Any, objective: str) -> dict[str, Any]:
+    runs = results["runs"] if results else []
+    solved = [run for run in runs if run["solved"]]
+    return {
+        "run_count": len(runs) if results else None,
+        "solved": len(solved) if results else None,
+        "mean_episodes": _mean(run["episodes"] for run in solved),
+        "test_return": _mean(run["test_return"] for run in runs),
+        "generalization": _mean(run["generalization"] for run in runs),
+        "cost": job_cost(objective, results) if results else None,
+    }
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(f"{statistics.fmean(known):.12g}") if known else None
+
+
+def _print_table(ranked: list[dict[str, Any]], swept: list[str], objective: str) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    figures = [name for name in _SHOWN_AS if any(row[name] is not None for row in ranked)]
+    can_succeed = "generalization" in figures
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in ("rank", "job", *swept, *["solved"] * can_succeed, *figures):
+        table.add_column(Text(name), justify="right", overflow="fold")
+    for row in ranked[:ROWS_SHOWN]:
+        cells = [str(row[name]) for name in ("rank", "job", *swept)]
+        cells += [f"{row['solved']:,}/{row['run_count']:,}"] * can_succeed
+        cells += ["" if row[n] is None else _SHOWN_AS[n].format(row[n]) for n in figures]
+        table.add_row(*map(Text, cells))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    more = f" These are the best {ROWS_SHOWN}." if len(ranked) > ROWS_SHOWN else ""
+    print(f"Ranked by {'fewest unsolved runs, then by ' * can_succeed}{objective}.{more}")
+
+
+def _print_errors(sweep: Sweep, jobs: Mapping[int, Started]) -> None:
+    numbers = defaultdict(list)
+    for number, error in sorted(sweep.errors.items()):
+        numbers[_brief(error)].append(number)
+    lines = [f"The launcher failed: {_brief(error)}" for error in sweep.launcher_errors]
+    for message, (first, *others) in numbers.items():
+        also = f" and {len(others):,} more" if others else ""
+        lines.append(f"Job {first} ({' '.join(jobs[first].overrides)}){also} failed: {message}")
+    for line in lines[:ROWS_SHOWN]:
+        print(line, file=sys.stderr)
+
+    errors = dict.fromkeys([*sweep.launcher_errors, *sweep.errors.values()])
+    unexpected = [error for error in errors if not isinstance(error, SaneJaxError | OSError)]
+    (sweep.folder / ERRORS_FILE).unlink(missing_ok=True)
+    if unexpected:
+        with atomic_write(sweep.folder / ERRORS_FILE) as file:
+            file.write("\n".join("".join(traceback.format_exception(e)) for e in unexpected))
+        print(f"The details are in {shown(sweep.folder / ERRORS_FILE)}", file=sys.stderr)
+
+
+def _brief(error: Exception) -> str:
+    if isinstance(error, SaneJaxError):
+        return str(error)
+    return describe_failure(error)

@@ -1,0 +1,1 @@
+"""Rewriting a traced step into a form that a device runs faster."""

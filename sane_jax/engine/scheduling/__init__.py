@@ -1,0 +1,1 @@
+"""Deciding which episodes step together, and when."""

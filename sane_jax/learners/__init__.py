@@ -1,0 +1,1 @@
+"""The temporal-difference baselines of the SANE paper."""

@@ -1,0 +1,71 @@
+"""A policy turns observations into actions."""
+
+import abc
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from sane_jax.component import Component
+
+# Pytrees of arrays, shaped as the policy likes.
+Parameters: TypeAlias = Any
+Memory: TypeAlias = Any
+
+
+class Transition(NamedTuple):
+    observation: Float[Array, " inputs"]
+    action: Array
+    reward: Float[Array, ""]
+    terminated: Bool[Array, ""]
+    next_observation: Float[Array, " inputs"]
+
+
+class Policy(Component, abc.ABC):
+    """Acts on observations. Parameters are fixed for an episode; all that changes is memory."""
+
+    def reset(self, parameters: Parameters) -> Memory:
+        return ()
+
+    @abc.abstractmethod
+    def act(
+        self,
+        parameters: Parameters,
+        memory: Memory,
+        observation: Float[Array, " inputs"],
+        key: PRNGKeyArray,
+    ) -> tuple[Array, Memory]:
+        """The action, and the memory after it."""
+
+    def learn(self, parameters: Parameters, memory: Memory, transition: Transition) -> Memory:
+        """Has no effect while a champion is validated or tested."""
+        return memory
+
+
+class PolicyFunction(NamedTuple):
+    """A policy with its parameters, as a fitness function gets it."""
+
+    policy: Policy
+    parameters: Parameters
+    key: PRNGKeyArray
+
+    def __call__(self, observations: ArrayLike) -> Array:
+        """The action for one observation or for each of a batch, each met with a blank memory."""
+        observations = jnp.asarray(observations, float)
+        if observations.ndim == 1:
+            memory = self.policy.reset(self.parameters)
+            return self.policy.act(self.parameters, memory, observations, self.key)[0]
+        keys = jax.random.split(self.key, len(observations))
+        return jax.vmap(lambda key, each: self._replace(key=key)(each))(keys, observations)
+
+    def sequence(self, observations: ArrayLike) -> Array:
+        """The actions for observations met in turn, with a recurrent policy's memory carried."""
+
+        def act(memory: Memory, each: tuple[Array, PRNGKeyArray]) -> tuple[Memory, Array]:
+            return self.policy.act(self.parameters, memory, *each)[::-1]
+
+        observations = jnp.asarray(observations, float)
+        inputs = (observations, jax.random.split(self.key, len(observations)))
+        return jax.lax.scan(act, self.policy.reset(self.parameters), inputs)[1]

@@ -1,0 +1,156 @@
+"""Rules as text: `if food is present and food_range in 0..30 then speed 8, turn -4`."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sane_jax.errors import SaneJaxError, suggest
+from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
+
+_RULE = re.compile(r"(?:always|if (?P<conditions>.+?) then) (?P<actions>[^;]+)(?:;(?P<record>.*))?")
+_CLAUSE = re.compile(r"(?P<name>[^\W\d]\w*)(?: (?:in|is) | ?= ?| )(?P<values>.+)")
+_FORM = "Write: if SENSOR in LOW..HIGH and SENSOR is VALUE then EFFECTOR VALUE, EFFECTOR VALUE"
+_TOLERANCE = 0.02  # of a step, since values are written rounded
+
+
+class _Mistake(Exception):
+    """What is wrong with one line."""
+
+
+def read_rules(path: str | Path, vocabulary: Vocabulary, mean: float = 0.0) -> Rules:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SaneJaxError(f"Can't read the rules in {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SaneJaxError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return parse_rules(text, vocabulary, mean, source=str(path))
+
+
+def parse_rules(
+    text: str, vocabulary: Vocabulary, mean: float = 0.0, source: str = "The text"
+) -> Rules:
+    """One rule for each line. `mean` is for those that don't state their own."""
+    rows = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        if words := line.partition("#")[0].lower().split():
+            try:
+                rows.append(_parse_rule(" ".join(words), vocabulary, mean))
+            except _Mistake as mistake:
+                problem = f"{source}, line {number}: {mistake}\n    {line.strip()[:200]}"
+                raise SaneJaxError(problem) from None
+    if not rows:
+        raise SaneJaxError(f"{source} holds no rules. {_FORM}")
+    intervals, means, variances = zip(*rows, strict=True)
+    zeros = np.zeros(len(rows), np.int32)
+    low, span = np.array(intervals, np.int32).transpose(2, 0, 1)
+    statistics = np.array([means, variances], np.float32)
+    return Rules(Intervals(low, span), zeros == 0, *statistics, zeros, zeros, zeros != 0)  # type: ignore[arg-type, call-arg]
+
+
+def format_rules(rules: Rules, vocabulary: Vocabulary) -> list[str]:
+    """A line for each rule in use, from which `parse_rules` gets back the very same rule."""
+    lows, spans = map(np.asarray, rules.intervals)
+    means, variances = np.asarray(rules.mean), np.asarray(rules.variance)
+    lines = []
+    for rule in np.flatnonzero(rules.in_use):
+        conditions, actions = [], []
+        for scale, low, span in zip(vocabulary.scales, lows[rule], spans[rule], strict=True):
+            values = _spell(scale, low, span)
+            if scale in vocabulary.effectors:
+                actions.append(f"{scale.name} {values}")
+            elif span < scale.levels - 1:
+                conditions.append(f"{scale.name} {'in' if span else 'is'} {values}")
+        head = f"if {' and '.join(conditions)} then" if conditions else "always"
+        record = f"mean {means[rule]!s}, variance {variances[rule]!s}"
+        lines.append(f"{head} {', '.join(actions)}; {record}")
+    return lines
+
+
+def _spell(scale: Scale, low: int, span: int) -> str:
+    ends = [low, (low + span) % scale.levels] if span else [low]
+    return "..".join(map(scale.spell, ends))
+
+
+def _parse_rule(
+    line: str, vocabulary: Vocabulary, mean: float
+) -> tuple[list[tuple[int, int]], float, float]:
+    rule = _RULE.fullmatch(line)
+    if rule is None:
+        raise _Mistake(f"This is not a rule. {_FORM}")
+    names = [scale.name.lower() for scale in vocabulary.scales]
+    sensors, effectors = names[: len(vocabulary.sensors)], names[len(vocabulary.sensors) :]
+    given = _clauses(rule["conditions"], sensors, "a sensor")
+    given |= _clauses(rule["actions"], effectors, "an effector")
+    for name in effectors:
+        if name not in given:
+            raise _Mistake(f"The rule gives no {name}. Add a value, or `{name} any` to draw one.")
+    intervals = [
+        _interval(scale, given.get(name, "any"))
+        for scale, name in zip(vocabulary.scales, names, strict=True)
+    ]
+    record = _clauses(rule["record"], ["mean", "variance"], "a statistic")
+    variance = _number("variance", record.get("variance", "0"))
+    if variance < 0:
+        raise _Mistake("variance can't be negative.")
+    return intervals, _number("mean", record.get("mean", str(mean))), variance
+
+
+def _clauses(text: str | None, names: list[str], kind: str) -> dict[str, str]:
+    clauses: dict[str, str] = {}
+    for part in re.split(r",|\band\b", text) if text and text.strip() else ():
+        clause = _CLAUSE.fullmatch(part.strip())
+        if clause is None:
+            raise _Mistake(f"Expected {kind} and its value, not {part.strip()!r}. {_FORM}")
+        name = clause["name"]
+        if name not in names:
+            raise _Mistake(f"{name} is not {kind} of this task. {suggest(name, names)}")
+        if name in clauses:
+            raise _Mistake(f"{name} appears twice. Keep one.")
+        clauses[name] = clause["values"]
+    return clauses
+
+
+def _interval(scale: Scale, values: str) -> tuple[int, int]:
+    """The low level and the span of the scale's values that lie within those written."""
+    if values == "any":
+        return 0, scale.levels - 1
+    if "..." in values or values.count("..") > 1:
+        raise _Mistake(f"Write a range of {scale.name} as LOW..HIGH, not {values}.")
+    ends = [_position(scale, end.strip()) for end in values.split("..")]
+    low, high = math.ceil(ends[0] - _TOLERANCE), math.floor(ends[-1] + _TOLERANCE)
+    if ends[0] > ends[-1]:
+        if not scale.cyclic:
+            raise _Mistake(f"{scale.name} {values} runs backwards. Put the lower value first.")
+        high += scale.levels
+    if low > high:
+        raise _Mistake(f"{scale.name} is never {values}. {_describe(scale)}")
+    span = high - low
+    return (0, scale.levels - 1) if span >= scale.levels - 1 else (low, span)
+
+
+def _position(scale: Scale, value: str) -> float:
+    if value in scale.words:
+        return scale.words.index(value)
+    if not scale.words:
+        position = (_number(scale.name, value) - scale.first) / scale.step
+        if -_TOLERANCE <= position <= scale.levels - 1 + _TOLERANCE:
+            return position
+    raise _Mistake(f"{scale.name} is never {value}. {_describe(scale)}")
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        number = float(re.sub(r"^([-+]) ", r"\1", text.replace("\N{MINUS SIGN}", "-")))
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= float(np.finfo(np.float32).max):
+        raise _Mistake(f"{name} needs a number, not {text!r}.")
+    return number
+
+
+def _describe(scale: Scale) -> str:
+    values = [scale.spell(level) for level in range(scale.levels)]
+    return f"Its values are {', '.join(values)}."

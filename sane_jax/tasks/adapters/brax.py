@@ -1,0 +1,80 @@
+"""Any Brax environment as a task."""
+
+import contextlib
+import functools
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from sane_jax.component import Options, setting
+from sane_jax.errors import SettingError, suggest
+from sane_jax.spaces import Box
+from sane_jax.tasks.adapters.outside import TargetTask, blaming_options, check_mapping, import_extra
+
+
+class BraxTask(TargetTask):
+    """A Brax environment with none of its wrappers, so `max_steps` is the only time limit.
+
+    Actions lie in -1..1, as Brax's own learners assume. Observations have no stated range, so it
+    is measured.
+    """
+
+    name: str = "hopper"
+    #: The physics engine; by default, the environment's own.
+    backend: str | None = setting(
+        default=None, choices=("generalized", "spring", "positional", "mjx")
+    )
+    #: Other arguments of the environment's constructor.
+    options: Mapping[str, Any] = Options()
+
+    default_max_episodes = 10_000
+    default_starts = 1  # its starts differ only by a little noise
+
+    def check(self) -> None:
+        check_mapping("options", self.options)
+        _ = self._environment  # so that a wrong name is refused now
+
+    @property
+    def skip_checks(self) -> bool:
+        return super().skip_checks and type(self._environment).__module__.startswith("brax.")
+
+    @property
+    def action_space(self) -> Box:  # type: ignore[override]
+        return Box(np.full(self._environment.action_size, -1), 1)
+
+    def reset(self, key: PRNGKeyArray) -> Any:
+        # Some environments keep their key in the state, where it must be a plain array.
+        return jax.tree.map(jnp.asarray, self._environment.reset(jax.random.key_data(key)))
+
+    def observe(self, state: Any) -> Float[Array, " inputs"]:
+        return super().observe(state.obs)
+
+    def step(
+        self, state: Any, action: Float[Array, " actions"], key: PRNGKeyArray
+    ) -> tuple[Any, Float[Array, ""], Bool[Array, ""]]:
+        # Brax updates the state's dictionaries in place, so it gets a copy of them.
+        after = self._environment.step(jax.tree.map(lambda leaf: leaf, state), action)
+        after = after.replace(metrics={name: after.metrics[name] for name in state.metrics})
+        after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
+        return after, after.reward, after.done > 0
+
+    @property
+    def _environment(self) -> Any:
+        backend = {} if self.backend is None else {"backend": self.backend}
+        return _make(self.name, Options({**self.options, **backend}))
+
+
+@functools.cache
+def _make(name: str, options: Options) -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):  # MJX prints which back ends it lacks
+        environments = import_extra("brax.envs")
+    if name not in environments._envs:
+        advice = suggest(name, environments._envs)
+        raise SettingError("name", f"must be a Brax environment, not {name}. {advice}")
+    with blaming_options(name):
+        return environments.get_environment(name, **options)

@@ -1,0 +1,53 @@
+"""What the tasks that wrap other people's code have in common."""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from types import ModuleType
+
+import numpy as np
+from jaxtyping import Array, Bool
+from numpy.typing import ArrayLike
+
+from sane_jax.errors import SaneJaxError, SettingError
+from sane_jax.protocols.task import Episode, Task
+from sane_jax.spaces import Box
+
+
+class TargetTask(Task):
+    """A task whose only notion of success is a return that the user names."""
+
+    #: An episode with at least this return is a success.
+    target: float | None = None
+
+    def succeeded(self, episode: Episode) -> Bool[Array, ""] | None:
+        return None if self.target is None else episode.total_reward >= self.target
+
+
+def import_extra(module: str) -> ModuleType:
+    extra = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        advice = f"Install it with: pip install 'sane-jax[{extra}]'"
+        raise SaneJaxError(f"This task needs {extra} ({error}). {advice}") from error
+
+
+@contextlib.contextmanager
+def blaming_options(name: str) -> Iterator[None]:
+    """Explain an environment's refusal of its constructor's arguments."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise SettingError("options", f"don't suit {name}: {error}") from error
+
+
+def check_mapping(key: str, value: object) -> None:
+    if not isinstance(value, dict):
+        raise SettingError(key, f"must map names to values, not {value!r}.")
+
+
+def observation_box(low: ArrayLike, high: ArrayLike) -> Box:
+    """Another library's bounds. A range of no width says nothing about scale, so it is dropped."""
+    empty = np.asarray(low) >= np.asarray(high)
+    return Box(np.where(empty, -np.inf, low), np.where(empty, np.inf, high))
