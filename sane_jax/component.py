@@ -1,6 +1,9 @@
 """The base of every task, policy, encoding and algorithm: an immutable, checked pytree."""
 
+import copy
 import dataclasses
+import functools
+import inspect
 import numbers
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
@@ -51,6 +54,7 @@ class Component:
     _traced: ClassVar[tuple[str, ...]]  # set on each instance
 
     def __init_subclass__(cls) -> None:
+        _adopt_overrides(cls)
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
         cls._names = tuple(field.name for field in dataclasses.fields(cls))  # type: ignore[arg-type]
         # register_dataclass lets classes with equal fields share a jit cache key on JAX 0.10.
@@ -91,6 +95,43 @@ class Component:
         component = object.__new__(cls)
         vars(component).update(static, _traced=traced, **dict(zip(traced, children, strict=True)))
         return component
+
+
+def _adopt_overrides(cls: type) -> None:
+    """Give each inherited field the value that ordinary attribute lookup would find.
+
+    A dataclass ignores an override that has no annotation, and one in any base but the first.
+    """
+    annotations = dict(inspect.get_annotations(cls))
+    for base in cls.__mro__[1:]:
+        for field in dataclasses.fields(base) if dataclasses.is_dataclass(base) else ():
+            name = field.name
+            owner = next(
+                each
+                for each in cls.__mro__
+                if name in vars(each) or name in inspect.get_annotations(each)
+            )
+            if name in annotations or owner in base.__mro__:
+                continue
+            declared = vars(owner).get("__dataclass_fields__", {}).get(name)
+            value = vars(owner).get(name, declared)
+            if isinstance(value, property | functools.cached_property):
+                annotations[name] = ClassVar  # it is now derived, and no longer a setting
+                continue
+            annotations[name] = (declared or field).type
+            setattr(cls, name, _as_field(declared or value, field))
+    cls.__annotations__ = annotations
+
+
+def _as_field(value: Any, inherited: dataclasses.Field[Any]) -> Any:
+    """A field with this default, and with the inherited one's bounds."""
+    if isinstance(value, dataclasses.Field):
+        return copy.copy(value)
+    if isinstance(value, staticmethod):
+        value = value.__func__
+    if type(value).__hash__ is None:  # a dataclass refuses arrays and lists as plain defaults
+        return dataclasses.field(default_factory=lambda: value, metadata=inherited.metadata)
+    return dataclasses.field(default=value, metadata=inherited.metadata)
 
 
 def _is_traced(value: Any) -> bool:

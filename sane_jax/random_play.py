@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from sane_jax.layouts import as_inputs
 from sane_jax.protocols.policy import Memory, Parameters, Policy, PolicyFunction
 from sane_jax.protocols.task import FAST_KEYS, HostTask, Task, TaskState
 from sane_jax.spaces import ActionSpace
@@ -41,7 +42,7 @@ class RandomPlay(NamedTuple):
 
 def play_at_random(task: Task, max_steps: int | None = None) -> RandomPlay:
     """The beginnings of some episodes that are to last for up to `max_steps`."""
-    max_steps = max_steps or task.default_max_steps
+    max_steps = max_steps or task._step_limit or task.default_max_steps
     steps = min(max_steps, MOST_STEPS)
     policy = RandomPolicy(action_space=task.action_space)
     if isinstance(task, HostTask):
@@ -54,7 +55,8 @@ def _play(task: Task, policy: RandomPolicy, steps: int) -> RandomPlay:
     def step(carry: tuple[TaskState, Array], keys: PRNGKeyArray) -> tuple[tuple, RandomPlay]:
         state, running = carry
         after, reward, ended = task.step(state, policy.action_space.sample(keys[0]), keys[1])
-        record = RandomPlay(task.observe(state), jnp.asarray(reward, float), running)  # type: ignore[arg-type]
+        inputs = as_inputs(task.observe(state))
+        record = RandomPlay(inputs, jnp.asarray(reward, float), running)  # type: ignore[arg-type]
         return (after, running & ~jnp.asarray(ended, bool)), record
 
     def episode(keys: PRNGKeyArray) -> RandomPlay:

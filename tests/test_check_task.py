@@ -48,7 +48,11 @@ FAULTS = {
     "observation_space must be a sane_jax.Box": {"observation_space": Discrete(3)},
     "has 3 ranges, but the observation has 2": {"observation_space": Box([0] * 3, 1)},
     "default_max_steps must be a whole number": {"default_max_steps": 0},
-    "observe must return one flat array": {"observe": lambda self, state: state[None]},
+    "observe must return some numbers": {"observe": lambda self, state: None},
+    r"is for observation\[2\], but observe returns observation.x\[1, 2\]": {
+        "observation_space": Box([0, 0], 1),
+        "observe": lambda self, state: {"x": state[None]},
+    },
     r"reset raised NameError.*test_check_task.py, line": {"reset": lambda self, key: missing},
     "reset differs from one call to the next": {"reset": lambda self, key: np.random.rand(2)},
     r"must return \(state, reward, ended\), not": stepping(lambda s, a: (s, 0.0)),

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from sane_jax import CartPole, DoublePole
-from sane_jax.protocols.task import FAST_KEYS, Episode
+from sane_jax.protocols.task import Episode
 from sane_jax.tasks.double_pole import DoublePoleState
-from sane_jax.tasks.poles import sine_and_cosine
-from sane_jax.training.keys import episode_keys
+from sane_jax.taylor import sine_and_cosine
 
 KEY = jax.random.key(0)
 step = jax.jit(lambda task, state, action: task.step(state, action, KEY))
@@ -68,8 +67,8 @@ def test_the_series_are_exact_to_float32(order, limit):
 
 def test_champions_are_tested_once_from_each_of_the_625_starts():
     task = DoublePole(velocities=False, damping=True).for_testing()
-    keys = episode_keys(jax.random.key(5, impl=FAST_KEYS), np.arange(task.test_episodes))
-    starts = np.array(jax.vmap(task.reset)(jax.random.wrap_key_data(keys, impl=FAST_KEYS))).T
+    numbers = 123_456 + np.arange(task.test_episodes, dtype=np.uint32)
+    starts = np.array(jax.vmap(lambda number: task.for_episode(number).reset(KEY))(numbers)).T
     limits = np.array([2.16, 1.35, np.radians(3.6), np.radians(8.6)])
     fractions = np.round((starts[:, :4] / limits + 1) / 2, 4)
     expected = itertools.product([0.05, 0.25, 0.5, 0.75, 0.95], repeat=4)

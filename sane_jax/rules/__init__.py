@@ -1,1 +1,5 @@
-"""SAMUEL: the language of rules, how they match, and the operators that evolve them."""
+"""All of SAMUEL: the language of rules, matching them, and breeding sets of them."""
+
+from sane_jax.rules.vocabulary import Scale, Vocabulary
+
+__all__ = ["Scale", "Vocabulary"]

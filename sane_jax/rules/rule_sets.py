@@ -133,14 +133,14 @@ def stack_seeds(parts: Sequence[Sequence[Rules]], vocabulary: Vocabulary, capaci
 
 def vocabulary_of(task: Task, sensor_levels: int) -> Vocabulary:
     """The task's own vocabulary, or else even divisions of its spaces."""
-    if own := getattr(task, "vocabulary", None):
-        return own
+    if task.vocabulary:
+        return task.vocabulary
     effectors, inputs = _effectors(task), task.observation_space.size
     if not 0 < inputs <= MOST_SENSORS:
         raise _refusal(task, f"they read 1 to {MOST_SENSORS} sensors, and it has {inputs:,}")
     if (values := max(effector.levels for effector in effectors)) > MOST_LEVELS:
         raise _refusal(task, f"they choose among {MOST_LEVELS} actions, and it has {values:,}")
-    names = getattr(task, "observation_names", None) or [f"input_{i}" for i in range(inputs)]
+    names = task.observation_names or [f"input_{i}" for i in range(inputs)]
     lows, highs = observation_range(task)
     steps = (highs - lows) / sensor_levels
     sensors = (

@@ -1,7 +1,7 @@
 """SAMUEL: a genetic algorithm over rule sets (Grefenstette, Ramsey and Schultz 1990)."""
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,13 +60,8 @@ class SAMUEL(Algorithm):
     delete_rate: float = setting(default=0.5, minimum=0, maximum=1)
 
     def check(self) -> None:
-        if self.seed_rules is None:
-            return
-        files = self.seed_rules if isinstance(self.seed_rules, tuple) else (self.seed_rules,)
-        if not all(isinstance(file, str | os.PathLike) for file in files):
-            problem = f"must be a rule file or a list of them, not {self.seed_rules!r}."
-            raise SettingError("seed_rules", problem)
-        vars(self)["seed_rules"] = tuple(map(os.fspath, files))
+        if self.seed_rules is not None:
+            vars(self)["seed_rules"] = _paths(self.seed_rules)
 
     def encoding(self, task: Task) -> RuleSets:
         return self._encoding(task, [self._files(task)])
@@ -134,16 +129,16 @@ class SAMUEL(Algorithm):
         return Rates(self.mutation_rate, *others)
 
     def _files(self, task: Task) -> tuple[str, ...]:
-        return getattr(task, "seed_rules", ()) if self.seed_rules is None else self.seed_rules
+        return _paths(task.seed_rules) if self.seed_rules is None else self.seed_rules
 
     def _encoding(self, task: Task, files_of_parts: list[tuple[str, ...]]) -> RuleSets:
         vocabulary = vocabulary_of(task, self.sensor_levels)
-        mean = getattr(task, "typical_payoff", 0.0)
+        mean = task.typical_payoff
         seeds = [[read_rules(file, vocabulary, mean) for file in files] for files in files_of_parts]
         policy = RuleSystem(
             vocabulary=vocabulary,
             action_space=task.action_space,
-            episodes_per_trial=getattr(task, "episodes_per_trial", None),
+            episodes_per_trial=task.episodes_per_trial,
             learning_rate=self.learning_rate,
             caution=self.caution,
         )
@@ -153,3 +148,10 @@ class SAMUEL(Algorithm):
             seeds=stack_seeds(seeds, vocabulary, self.max_rules),
             initial_mean=mean,
         )
+
+
+def _paths(given: Any) -> tuple[str, ...]:
+    files = given if isinstance(given, tuple | list) else (given,)
+    if not all(isinstance(file, str | os.PathLike) for file in files):
+        raise SettingError("seed_rules", f"must be a rule file or a list of them, not {given!r}.")
+    return tuple(map(os.fspath, files))

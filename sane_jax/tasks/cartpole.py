@@ -10,7 +10,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from sane_jax.component import setting
 from sane_jax.spaces import Box, Discrete
-from sane_jax.tasks.poles import TRACK_LIMIT, PoleTask, sine_and_cosine
+from sane_jax.tasks.poles import TRACK_LIMIT, PoleTask
+from sane_jax.taylor import sine_and_cosine
 
 FAILURE_ANGLE = math.radians(12)
 STATE_RANGE = np.array([TRACK_LIMIT, 1.5, FAILURE_ANGLE, math.radians(60)], np.float32)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, UInt32
 
 from sane_jax.component import setting
 from sane_jax.spaces import Box
-from sane_jax.tasks.poles import TRACK_LIMIT, PoleTask, sine_and_cosine
+from sane_jax.tasks.poles import TRACK_LIMIT, PoleTask
+from sane_jax.taylor import sine_and_cosine
 
 FAILURE_ANGLE = math.radians(36)
 GRAVITY = -9.8
@@ -50,6 +51,8 @@ class DoublePole(PoleTask):
     #: "tilted" leans the long pole by `tilt`. "grid" takes the 625 starts of the published test.
     start: str = setting(default="tilted", choices=("tilted", "grid"))
     tilt: float = setting(default=0.07, minimum=-0.6, maximum=0.6)
+    #: Which of the grid's starts to take. By default, episodes take them in turn.
+    grid_start: int | None = setting(default=None, minimum=0, maximum=GRID_STARTS - 1)
 
     action_space = Box([-10.0], [10.0])
     time_step = SUBSTEP * SUBSTEPS
@@ -70,8 +73,8 @@ class DoublePole(PoleTask):
         upright = DoublePoleState(*jnp.zeros(6))
         if self.start == "tilted":
             return upright._replace(angle=jnp.asarray(self.tilt, float))
-        # A batch's episodes have consecutive keys, so any 625 of them meet each start once.
-        number = jax.random.key_data(key)[-1] % GRID_STARTS * _GRID_STRIDE % GRID_STARTS
+        drawn = jax.random.randint(key, (), 0, GRID_STARTS)
+        number = drawn if self.grid_start is None else jnp.asarray(self.grid_start)
         cell = jnp.unravel_index(number.astype(int), (len(GRID_FRACTIONS),) * len(GRID_RANGE))
         levels = jnp.asarray(2 * GRID_FRACTIONS - 1)
         values = (levels[index] * limit for index, limit in zip(cell, GRID_RANGE, strict=True))
@@ -118,6 +121,11 @@ class DoublePole(PoleTask):
         cart = DoublePoleState(*state)
         lean = jnp.maximum(abs(cart.angle), abs(cart.short_angle))
         return cart, (abs(cart.position) <= TRACK_LIMIT) & (lean <= FAILURE_ANGLE)
+
+    def for_episode(self, number: UInt32[Array, ""]) -> Self:
+        if self.start == "tilted" or self.grid_start is not None:
+            return self
+        return self.replace(grid_start=number % GRID_STARTS * _GRID_STRIDE % GRID_STARTS)
 
     def for_testing(self) -> Self:
         return self.replace(start="grid", damping=False)

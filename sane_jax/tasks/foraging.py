@@ -21,6 +21,7 @@ from sane_jax.rules.rule_system import draw_levels, once
 from sane_jax.rules.text import read_rules
 from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
 from sane_jax.spaces import Box, MultiDiscrete
+from sane_jax.taylor import sine_and_cosine
 
 RULE_FILES = Path(__file__).with_name("foraging_rules")
 WALL = 50.0  # from the centre
@@ -86,7 +87,7 @@ class Foraging(Task):
     Ending: the last food episode, or no energy. A mean energy of 70 is success.
     """
 
-    episodes_per_trial: int = setting(default=400, minimum=1, maximum=1_000_000)
+    episodes_per_trial: int = setting(default=400, minimum=1, maximum=1_000_000)  # type: ignore[misc]
     initial_energy: float = setting(default=50.0, above=0, maximum=FULL)
     pellet_energy: float = setting(default=12.0, minimum=0)
     resting_cost: float = setting(default=0.2, minimum=0)  # of every step
@@ -104,7 +105,6 @@ class Foraging(Task):
     typical_payoff = FULL / 2
     default_max_episodes = 7_500
     default_starts = 1  # a trial is already a mean over many episodes
-    success_verb = "keeps a mean energy of 70 from"
     key_type = FAST_KEYS
 
     @property
@@ -210,14 +210,11 @@ def _wrap(points: Array, least: float) -> Array:
 
 
 def _direction(points: Array) -> tuple[Array, Array]:
-    """The cosine and sine, to 1e-5. Unlike jnp.cos and jnp.sin, series vectorize."""
+    """The cosine and sine, to 1e-5."""
 
     def sine(points: Array) -> Array:
         folded = POINTS / 4 - abs(_wrap(points, -POINTS / 4) - POINTS / 4)
-        angle = folded * (2 * math.pi / POINTS)
-        square = angle * angle
-        tail = 1 / 120 + square * (-1 / 5040 + square * (1 / 362880))
-        return angle * (1 + square * (-1 / 6 + square * tail))
+        return sine_and_cosine(folded * (2 * math.pi / POINTS), order=9)[0]
 
     return sine(points + POINTS / 4), sine(points)
 

@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import math
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -53,7 +52,6 @@ class PoleTask(Task):
     damping: bool = False
 
     default_goal = "first_success"
-    success_verb = "balances"
     key_type = FAST_KEYS
     test_steps = 1_000
     #: How long a success lasts without damping.
@@ -61,7 +59,11 @@ class PoleTask(Task):
     state_names: ClassVar[tuple[str, ...]]
 
     @property
-    def observation_names(self) -> tuple[str, ...]:
+    def partially_observed(self) -> bool:  # type: ignore[override]
+        return not self.velocities
+
+    @property
+    def observation_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.state_names if self.velocities else self.state_names[::2]
 
     @property
@@ -83,7 +85,7 @@ class PoleTask(Task):
     def reset(self, key: PRNGKeyArray) -> Any:
         cart = self.place(key)
         if self.damping:
-            return Damped(cart, jnp.zeros(_BLOCKS), jnp.float32(0), jnp.int32(0))
+            return Damped(cart, jnp.zeros(_BLOCKS), jnp.zeros(()), jnp.int32(0))
         return cart
 
     def observe(self, state: Any) -> Float[Array, " inputs"]:
@@ -107,19 +109,3 @@ class PoleTask(Task):
 
     def succeeded(self, episode: Episode) -> Bool[Array, ""]:
         return ~episode.terminated
-
-
-def sine_and_cosine(
-    angle: Float[Array, ""], order: int
-) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """Taylor series up to the power `order`. Unlike jnp.sin they vectorize.
-
-    Order 6 is exact to float32 within 0.25 rad, and order 9 within 0.8 rad.
-    """
-    square = angle * angle
-
-    def series(first: int) -> Any:
-        terms = [(-1) ** (n // 2) / math.factorial(n) for n in range(first, order + 1, 2)]
-        return functools.reduce(lambda rest, term: term + square * rest, reversed(terms))
-
-    return angle * series(1), series(0)

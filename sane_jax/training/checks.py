@@ -14,12 +14,14 @@ from sane_jax.engine.shapes import Signature, outline, signature
 from sane_jax.engine.traces import code_digest
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.failures import describe_failure, locate
+from sane_jax.layouts import ArrayLayout, Layout, layout_of
 from sane_jax.protocols.policy import PolicyFunction
 from sane_jax.protocols.task import Episode, Task
 from sane_jax.random_play import RandomPolicy, play_at_random
 from sane_jax.spaces import ActionSpace, Box, check_action_space
 
 _PURITY = "Keep all that changes in the state, and draw random numbers from the key."
+_STRUCTURE = "Use Box(low, high, shape=...) for an image, and Box.nested for a pytree of Boxes."
 _ADVICE: dict[Any, str] = {
     jax.errors.TracerBoolConversionError: (
         "uses if, while, and, or, not, min or max on a JAX value{}. Use jnp.where, &, |, ~, "
@@ -131,17 +133,24 @@ def _check_declarations(task: Task) -> None:
 
 
 def _check_observation_space(task: Task) -> None:
-    import chex
-
     if not isinstance(task.observation_space, Box):
-        problem = f"must be a sane_jax.Box, not {task.observation_space!r}."
+        problem = f"must be a sane_jax.Box, not {task.observation_space!r}. {_STRUCTURE}"
         raise _fault(task, "observation_space", problem)
     key = jax.random.key(0, impl=task.key_type)
-    shown = jax.eval_shape(lambda: task.observe(jax.tree.map(jnp.asarray, task.reset(key))))
-    ranges = task.observation_space.size
-    problem = f"has {ranges} ranges, but the observation has {shown.size} numbers."
-    with _expecting(task, "observation_space", problem):
-        chex.assert_shape(shown, (ranges,))
+    shown = layout_of(
+        jax.eval_shape(lambda: task.observe(jax.tree.map(jnp.asarray, task.reset(key))))
+    )
+    declared = task.observation_space.layout
+    if shown.size != declared.size:
+        problem = f"has {declared.size} ranges, but the observation has {shown.size} numbers."
+        raise _fault(task, "observation_space", problem)
+    if shown != ArrayLayout((declared.size,)) and shown.arrays() != declared.arrays():
+        problem = f"is for {_shapes(declared)}, but observe returns {_shapes(shown)}."
+        raise _fault(task, "observation_space", f"{problem} {_STRUCTURE}")
+
+
+def _shapes(layout: Layout) -> str:
+    return ", ".join(f"{name}{list(array.shape)}" for name, array in layout.arrays())
 
 
 @functools.lru_cache(maxsize=64)
@@ -164,10 +173,8 @@ def _check_functions(task_signature: Signature, action_space: ActionSpace) -> No
         return
 
     observation = _trace("observe", type(task).observe, task, state)
-    problem = f"must return one flat array, not {_outline(observation)}. Use jnp.stack or ravel."
-    with _expecting(task, "observe", problem):
-        chex.assert_equal(jax.tree.structure(observation), jax.tree.structure(0))
-        chex.assert_rank(observation, 1)
+    if not sum(leaf.size for leaf in jax.tree.leaves(observation)):
+        raise _fault(task, "observe", f"must return some numbers, not {_outline(observation)}.")
 
     action = jax.eval_shape(policy.action_space.sample, key)
     hint = " A Box's action is a vector: use action[0]." if action.shape == (1,) else ""

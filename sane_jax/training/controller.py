@@ -10,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from sane_jax.protocols.algorithm import Encoding, Genome
 from sane_jax.protocols.policy import Memory, Parameters, Policy
+from sane_jax.protocols.task import Interface
 
 
 class Controller:
@@ -19,8 +20,10 @@ class Controller:
     between episodes. `act` is the same step as a pure function, for use under jit or vmap.
     """
 
-    def __init__(self, encoding: Encoding, genome: Genome, seed: int = 0) -> None:
-        self.encoding, self.genome, self.seed = encoding, genome, seed
+    def __init__(
+        self, encoding: Encoding, genome: Genome, seed: int = 0, interface: Interface | None = None
+    ) -> None:
+        self.encoding, self.genome, self.seed, self.interface = encoding, genome, seed, interface
         self._memory: Memory = None
         self._calls = 0
 

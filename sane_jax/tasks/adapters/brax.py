@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from sane_jax.component import Options, setting
 from sane_jax.errors import SettingError, suggest
+from sane_jax.layouts import Observation
 from sane_jax.spaces import Box
 from sane_jax.tasks.adapters.outside import TargetTask, blaming_options, check_mapping, import_extra
 
@@ -51,8 +52,12 @@ class BraxTask(TargetTask):
         # Some environments keep their key in the state, where it must be a plain array.
         return jax.tree.map(jnp.asarray, self._environment.reset(jax.random.key_data(key)))
 
-    def observe(self, state: Any) -> Float[Array, " inputs"]:
-        return super().observe(state.obs)
+    @functools.cached_property
+    def observation_space(self) -> Box:  # type: ignore[override]
+        return self._unbounded_observations()  # which traces the physics, so it is done once
+
+    def observe(self, state: Any) -> Observation:
+        return state.obs
 
     def step(
         self, state: Any, action: Float[Array, " actions"], key: PRNGKeyArray

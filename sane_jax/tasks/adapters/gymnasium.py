@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Float
 
 from sane_jax.component import Options
 from sane_jax.errors import SettingError
-from sane_jax.protocols.task import Episode, HostTask, Simulator, Task
+from sane_jax.protocols.task import HostTask, Simulator, Task
 from sane_jax.spaces import ActionSpace, Box, Discrete, MultiDiscrete
 from sane_jax.tasks.adapters.outside import (
     TargetTask,
@@ -69,9 +69,9 @@ class GymnasiumTask(HostTask, TargetTask):
     def default_max_steps(self) -> int:  # type: ignore[override]
         return self._description.time_limit or Task.default_max_steps
 
-    def succeeded(self, episode: Episode) -> Bool[Array, ""] | None:
-        target = self._description.reward_threshold if self.target is None else self.target
-        return None if target is None else episode.total_reward >= target
+    @property
+    def target_return(self) -> float | None:  # type: ignore[override]
+        return self._description.reward_threshold if self.target is None else self.target
 
     def simulator(self, max_steps: int) -> Simulator:
         environment = _make(self.name, self.factory, Options(self.options))

@@ -17,11 +17,16 @@ from sane_jax.spaces import Box
 class TargetTask(Task):
     """A task whose only notion of success is a return that the user names."""
 
-    #: An episode with at least this return is a success.
+    #: An episode with at least this return is a success, and a run with this mean is solved.
     target: float | None = None
 
+    @property
+    def target_return(self) -> float | None:  # type: ignore[override]
+        return self.target
+
     def succeeded(self, episode: Episode) -> Bool[Array, ""] | None:
-        return None if self.target is None else episode.total_reward >= self.target
+        target = self.target_return
+        return None if target is None else episode.total_reward >= target
 
 
 def import_extra(module: str) -> ModuleType:
