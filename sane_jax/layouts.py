@@ -160,7 +160,8 @@ class TreeLayout(_Layout):
     def join(self, arrays: Iterator[Any]) -> Any:
         values = [part.join(arrays) for part in self.parts]
         if self.container == "record":
-            return collections.namedtuple("Observation", self.keys, rename=True)(*values)  # type: ignore[misc, call-arg]
+            record: Any = collections.namedtuple("record", map(str, self.keys), rename=True)  # type: ignore[misc]
+            return record(*values)
         named = dict(zip(self.keys, values, strict=True))
         return named if self.container == "dict" else tuple(values)
 

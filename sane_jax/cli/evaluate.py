@@ -68,5 +68,5 @@ def run(config: DictConfig) -> None:
         episodes = int(config.episodes or task.test_episodes)
         if HydraConfig.get().mode == RunMode.MULTIRUN:
             print(f"{' '.join(HydraConfig.get().overrides.task)}:")
-        print(describe_scores(scores, episodes, int(steps), task.success_verb))
+        print(describe_scores(scores, episodes, int(steps)))
         print(f"Each champion's scores are in {shown(folder / EVALUATION_FILE)}")

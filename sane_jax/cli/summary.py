@@ -12,8 +12,7 @@ def summarize(result: Result) -> str:
         search, crowned = result.experiment.search, result.has_champion
         scores = Scores(result.test_return[crowned], result.generalization[crowned])
         steps = search.task.test_steps or int(search.max_steps)
-        episodes, verb = search.task.test_episodes, search.task.success_verb
-        lines.append(describe_scores(scores, episodes, steps, verb))
+        lines.append(describe_scores(scores, search.task.test_episodes, steps))
         if not search.robust and result.solved.all() and scores.generalization.mean() < 0.5:
             lines.append(
                 "The search stops at its first success. goal=robust trains for all starts."
@@ -34,7 +33,7 @@ def summarize(result: Result) -> str:
     return "\n".join(lines)
 
 
-def describe_scores(scores: Scores, episodes: int, steps: int, success_verb: str) -> str:
+def describe_scores(scores: Scores, episodes: int, steps: int) -> str:
     several = len(scores.test_return) > 1
     subject = "On average, a champion" if several else "The champion"
     mean_return = f"a mean return of {scores.test_return.mean():,.6g}"
@@ -42,7 +41,7 @@ def describe_scores(scores: Scores, episodes: int, steps: int, success_verb: str
         return f"{subject} has {mean_return} on {episodes:,} fresh starts."
     passed = f"{scores.generalization.mean() * episodes:,.{int(several)}f}"
     return (
-        f"{subject} {success_verb} {passed} of {episodes:,} fresh starts for {steps:,} steps, "
+        f"{subject} succeeds from {passed} of {episodes:,} fresh starts for {steps:,} steps, "
         f"with {mean_return}."
     )
 
