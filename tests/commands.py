@@ -1,4 +1,4 @@
-"""Running `train` in the tests' own process, which is quick, or in a new one, to signal it."""
+"""Running a verb in the tests' own process, which is quick, or in a new one, to signal it."""
 
 import contextlib
 import gc
@@ -29,18 +29,22 @@ class Output(NamedTuple):
 
 
 def train(*arguments, ok=True):
+    return command("train", *arguments, ok=ok)
+
+
+def command(verb, *arguments, ok=True):
     out, err, code = io.StringIO(), io.StringIO(), 0
     threshold, handler = gc.get_threshold(), signal.getsignal(signal.SIGTERM)
     shortest = jax.config.jax_persistent_cache_min_compile_time_secs
     with (
-        mock.patch.object(sys, "argv", ["train", *map(str, arguments)]),
+        mock.patch.object(sys, "argv", [verb, *map(str, arguments)]),
         mock.patch.dict(os.environ),
         contextlib.chdir("."),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):
         try:
-            main("train")
+            main(verb)
         except SystemExit as stop:
             code = stop.code
             print(code, file=err)

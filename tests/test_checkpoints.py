@@ -186,6 +186,10 @@ def test_first_populations_outlive_their_source(tmp_path):
     assert_same(run(tmp_path / "second"), expected)
 
 
+def from_the_future(path):
+    safetensors.numpy.save_file({}, path, {"kind": "checkpoint", "format_version": "99"})
+
+
 def flip_a_bit(path):
     path.write_bytes(path.read_bytes()[:-9] + bytes([path.read_bytes()[-9] ^ 1]) + bytes(8))
 
@@ -198,8 +202,8 @@ def flip_a_bit(path):
         (lambda path: path.write_bytes(b"\x80\x04cos\nsystem\n."), "damaged"),
         (flip_a_bit, "checksum"),
         (lambda path: safetensors.numpy.save_file({"x": np.ones(1)}, path), "not a sane_jax"),
-        (lambda path: write_archive(path, "checkpoint", 2, {}), "newer format"),
-        (lambda path: write_archive(path, "checkpoint", 1, {}), "lacks"),
+        (from_the_future, "newer format"),
+        (lambda path: write_archive(path, "checkpoint", {}), "lacks"),
         (lambda path: shutil.rmtree(path.parent / "history"), "000000.safetensors does not exist"),
         (
             lambda path: shutil.copy(*sorted((path.parent / "history").iterdir())[:2]),

@@ -18,7 +18,7 @@ from sane_jax.report.runs import Runs
 from sane_jax.report.statistics import Sample
 from sane_jax.report.sweep_plots import label_of, sweep_plots, swept_settings
 from sane_jax.storage.archive import read_archive
-from sane_jax.storage.champions import CHAMPIONS_FILE, FORMAT_VERSION, load_champions
+from sane_jax.storage.champions import CHAMPIONS_FILE, load_champions
 from sane_jax.storage.checkpoints import read_checkpoint
 from sane_jax.storage.files import CHECKPOINT_FILE, CONFIG_FILE
 from sane_jax.storage.results import HISTORY_FILE
@@ -112,7 +112,7 @@ def _champion(page: Page, job: SavedJob, runs: Runs) -> None:
     if (job.folder / CHECKPOINT_FILE).exists():
         state = read_checkpoint(job.folder).state
         search = [leaf[run] for name, leaf in state.items() if name.split(".")[0] == "search"]
-    keys = read_archive(job.folder / CHAMPIONS_FILE, "champions", FORMAT_VERSION)["episode_keys"]
+    keys = read_archive(job.folder / CHAMPIONS_FILE, "champions")["episode_keys"]
     place = seeds.index(runs.seeds[run])
     if task is not None and drawing_for(task) is None and not task.runs_on_host:
         steps = job.config.get("max_steps") or task.default_max_steps

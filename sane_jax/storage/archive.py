@@ -4,9 +4,7 @@ Reading builds only this package's own kinds of record, and never runs code from
 """
 
 import dataclasses
-import importlib.util
 import json
-import sys
 import zlib
 from pathlib import Path
 from typing import Any
@@ -16,43 +14,33 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from sane_jax.component import Component
 from sane_jax.errors import SaneJaxError
-from sane_jax.spaces import ActionSpace
-from sane_jax.storage.files import atomic_write
-
-# Format 1 names a record by the module that held its class.
-_MOVED = {
-    "sane_jax.rules": "sane_jax.rules.vocabulary",
-    "sane_jax.encodings.rule_sets": "sane_jax.rules.rule_sets",
-    "sane_jax.policies.rule_system": "sane_jax.rules.rule_system",
-    "sane_jax.encodings.learned_weights": "sane_jax.learners.learned_weights",
-    "sane_jax.policies.actor_critic": "sane_jax.learners.actor_critic",
-    "sane_jax.policies.boxes": "sane_jax.learners.boxes",
-}
+from sane_jax.storage import migrations
+from sane_jax.storage.files import FORMAT_VERSION, atomic_write, check_version
+from sane_jax.storage.records import class_of, kind_of
 
 
-def write_archive(path: Path, kind: str, version: int, contents: Any) -> None:
+def write_archive(path: Path, kind: str, contents: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
     outline = json.dumps(_outline(contents, kind, arrays))
-    metadata = {"kind": kind, "format_version": str(version), "outline": outline}
+    metadata = {"kind": kind, "format_version": str(FORMAT_VERSION), "outline": outline}
     metadata["crc32"] = _checksum(outline, arrays)
     with atomic_write(path, "wb") as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 
 
-def read_archive(path: Path, kind: str, version: int) -> Any:
+def read_archive(path: Path, kind: str) -> Any:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             if metadata.get("kind") != kind:
                 raise SaneJaxError(f"{path} is not a sane_jax {kind} file.")
-            if int(metadata["format_version"]) > version:
-                raise SaneJaxError(f"{path} is in a newer format. Upgrade sane_jax to read it.")
+            version = check_version(path, int(metadata["format_version"]))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata["crc32"] != _checksum(metadata["outline"], arrays):
             raise ValueError("its checksum doesn't match")
-        return _rebuild(json.loads(metadata["outline"]), arrays)
+        contents = _rebuild(json.loads(metadata["outline"]), arrays)
+        return migrations.upgrade_file(kind, contents) if version == 1 else contents
     except FileNotFoundError:
         raise SaneJaxError(f"{path} does not exist.") from None
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
@@ -83,8 +71,7 @@ def _outline(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         return list(outline_all(dict(enumerate(value))).values())
     else:
         return value
-    kind = type(value)
-    return {"class": f"{kind.__module__}:{kind.__name__}", "fields": outline_all(fields)}
+    return {"record": kind_of(value), "fields": outline_all(fields)}
 
 
 def _rebuild(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -94,22 +81,8 @@ def _rebuild(outline: Any, arrays: dict[str, np.ndarray]) -> Any:
         return outline
     if "array" in outline:
         return arrays[outline["array"]]
-    items = outline["fields" if "class" in outline else "dict"]
+    items = outline["dict" if "dict" in outline else "fields"]
     fields = {key: _rebuild(item, arrays) for key, item in items.items()}
-    return _record_class(outline["class"])(**fields) if "class" in outline else fields
-
-
-def _record_class(name: str) -> type:
-    module_name, class_name = name.split(":")
-    module_name = _MOVED.get(module_name, module_name)
-    if module_name.startswith("sane_jax.") and importlib.util.find_spec(module_name):
-        importlib.import_module(module_name)
-    found = getattr(sys.modules.get(module_name), class_name, None)
-    if found is None:
-        raise SaneJaxError(f"The file uses the class {name}. Import its module first.")
-    is_class = isinstance(found, type)
-    if is_class and issubclass(found, Component | ActionSpace):
-        return found
-    if is_class and issubclass(found, tuple) and hasattr(found, "_fields"):
-        return found
-    raise TypeError(f"{name} is not a kind of record")
+    if "class" in outline:
+        return migrations.upgrade_record(outline["class"], fields)
+    return class_of(outline["record"])(**fields) if "record" in outline else fields

@@ -13,7 +13,6 @@ from sane_jax.training.controller import Controller
 from sane_jax.training.result import Result
 
 CHAMPIONS_FILE = "champions.safetensors"
-FORMAT_VERSION = 1
 
 
 def save_champions(result: Result, folder: Path) -> None:
@@ -24,7 +23,7 @@ def save_champions(result: Result, folder: Path) -> None:
         "seeds": result.seeds[kept],
         "episode_keys": result.state.champion_episode[kept],
     }
-    write_archive(folder / CHAMPIONS_FILE, "champions", FORMAT_VERSION, contents)
+    write_archive(folder / CHAMPIONS_FILE, "champions", contents)
     _save_as_text(folder, **contents)
 
 
@@ -40,7 +39,7 @@ def _save_as_text(
 
 def load_champions(folder: str | Path) -> list[Controller]:
     """The champions in a run's folder, in order of seed. A run without one is left out."""
-    contents = read_archive(Path(folder) / CHAMPIONS_FILE, "champions", FORMAT_VERSION)
+    contents = read_archive(Path(folder) / CHAMPIONS_FILE, "champions")
     return [
         Controller(contents["encoding"], trees.take(contents["genomes"], index), int(seed))
         for index, seed in enumerate(contents["seeds"])

@@ -17,8 +17,6 @@ from sane_jax.storage.files import CHECKPOINT_FILE
 from sane_jax.training.checks import task_digest
 from sane_jax.training.experiment import Experiment
 
-FORMAT_VERSION = 1
-
 
 class Checkpoint(NamedTuple):
     """Plain names and arrays, so that reading it needs none of the user's classes."""
@@ -39,12 +37,12 @@ class Checkpoint(NamedTuple):
 
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
-    write_archive(folder / CHECKPOINT_FILE, "checkpoint", FORMAT_VERSION, checkpoint._asdict())
+    write_archive(folder / CHECKPOINT_FILE, "checkpoint", checkpoint._asdict())
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
     path = folder / CHECKPOINT_FILE
-    contents = read_archive(path, "checkpoint", FORMAT_VERSION)
+    contents = read_archive(path, "checkpoint")
     if not isinstance(contents, dict) or set(contents) != set(Checkpoint._fields):
         raise SaneJaxError(f"{path} is damaged: it lacks some of a checkpoint's fields.")
     return Checkpoint(**contents)

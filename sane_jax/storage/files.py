@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from sane_jax.errors import SaneJaxError
 
+FORMAT_VERSION = 2  # of results, champions, checkpoints and histories
 CONFIG_FILE = "config.yaml"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 RESULTS_FILE = "results.json"
@@ -34,6 +35,12 @@ def atomic_write(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def check_version(path: Path, version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise SaneJaxError(f"{path} is in a newer format. Upgrade sane_jax to read it.")
+    return version
 
 
 def write_json(path: Path, contents: Any) -> None:

@@ -15,7 +15,6 @@ from sane_jax.training.loop import Generation
 from sane_jax.training.progress import History, in_order
 
 SEGMENTS_FOLDER = "history"
-FORMAT_VERSION = 1
 SEGMENT_ROWS = 16_384
 _ROWS_SORTED_AT_ONCE = 65_536
 _MOST_PASSES = 32
@@ -32,12 +31,12 @@ def from_columns(columns: dict[str, Any]) -> History:
 def write_segment(folder: Path, number: int, history: History) -> None:
     path = _segment_path(folder, number)
     path.parent.mkdir(exist_ok=True)
-    write_archive(path, "history", FORMAT_VERSION, to_columns(history))
+    write_archive(path, "history", to_columns(history))
 
 
 def read_segments(folder: Path, count: int) -> Iterator[History]:
     for number in range(count):
-        yield from_columns(read_archive(_segment_path(folder, number), "history", FORMAT_VERSION))
+        yield from_columns(read_archive(_segment_path(folder, number), "history"))
 
 
 def add_checksum(checksum: int, segment: History) -> int:

@@ -10,12 +10,11 @@ import numpy as np
 
 from sane_jax.errors import SaneJaxError
 from sane_jax.storage.champions import CHAMPIONS_FILE, save_champions
-from sane_jax.storage.files import RESULTS_FILE, atomic_write, write_json
+from sane_jax.storage.files import FORMAT_VERSION, RESULTS_FILE, atomic_write, write_json
 from sane_jax.training.loop import Generation
 from sane_jax.training.result import Result
 
 HISTORY_FILE = "history.csv"
-FORMAT_VERSION = 1
 RUN_FIELDS = (
     "solved",
     "episodes",

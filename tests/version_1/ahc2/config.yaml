@@ -1,0 +1,44 @@
+device: auto
+compilation_cache: true
+seed: 0
+runs: 2
+goal: null
+max_episodes: 12
+max_steps: 60
+starts: null
+validation_starts: 64
+stop_at_success: false
+kernel: auto
+shard: runs
+resume: null
+init_from: null
+checkpoint_seconds: null
+tensorboard: false
+objective: auto
+distributed:
+  coordinator: null
+  processes: null
+  process_id: null
+algo:
+  _target_: sane_jax.AHC2
+  hidden_units: 2
+  actor_rate: 1.0
+  actor_hidden_rate: 0.2
+  critic_rate: 0.2
+  critic_hidden_rate: 0.05
+  discount: 0.9
+  weight_range: 0.1
+  angular_velocity_range: 2.01
+pole_length: 0.5
+start: random
+task:
+  _target_: sane_jax.CartPole
+  pole_length: ${pole_length}
+  start: ${start}
+  velocities: true
+  damping: false
+  pole_mass: 0.1
+  cart_mass: 1.0
+  force: 10.0
+  gravity: 9.8
+  time_step: 0.02

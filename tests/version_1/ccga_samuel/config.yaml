@@ -1,0 +1,70 @@
+device: auto
+compilation_cache: true
+seed: 0
+runs: 2
+goal: null
+max_episodes: 40
+max_steps: 30
+starts: 1
+validation_starts: 2
+stop_at_success: true
+kernel: auto
+shard: runs
+resume: null
+init_from: null
+checkpoint_seconds: null
+tensorboard: false
+objective: auto
+distributed:
+  coordinator: null
+  processes: null
+  process_id: null
+algo:
+  _target_: sane_jax.CCGA
+  species: null
+  collaborators: best
+  birth_and_death: false
+  initial_species: 1
+  patience: 10
+  min_improvement: 0.01
+  min_contribution: 0.01
+  population_size: 4
+  max_rules: 32
+  seed_rules: null
+  sensor_levels: 8
+  learning_rate: 0.01
+  caution: 1.0
+  crossover_rate: 0.6
+  mutation_rate: 0.5
+  creep_rate: 0.5
+  specialize_rate: 0.5
+  generalize_rate: 0.5
+  cover_rate: 0.5
+  avoid_rate: 0.5
+  merge_rate: 0.5
+  delete_rate: 0.5
+  inner:
+    _target_: sane_jax.SAMUEL
+    population_size: ${algo.population_size}
+    max_rules: ${algo.max_rules}
+    seed_rules: ${algo.seed_rules}
+    sensor_levels: ${algo.sensor_levels}
+    learning_rate: ${algo.learning_rate}
+    caution: ${algo.caution}
+    crossover_rate: ${algo.crossover_rate}
+    mutation_rate: ${algo.mutation_rate}
+    creep_rate: ${algo.creep_rate}
+    specialize_rate: ${algo.specialize_rate}
+    generalize_rate: ${algo.generalize_rate}
+    cover_rate: ${algo.cover_rate}
+    avoid_rate: ${algo.avoid_rate}
+    merge_rate: ${algo.merge_rate}
+    delete_rate: ${algo.delete_rate}
+task:
+  _target_: sane_jax.Foraging
+  episodes_per_trial: 3
+  initial_energy: 50.0
+  pellet_energy: 12.0
+  resting_cost: 0.2
+  speed_cost: 0.04
+  turning_cost: 0.04

@@ -1,0 +1,44 @@
+device: auto
+compilation_cache: true
+seed: 0
+runs: 2
+goal: null
+max_episodes: 60
+max_steps: 60
+starts: null
+validation_starts: 64
+stop_at_success: true
+kernel: auto
+shard: runs
+resume: null
+init_from: null
+checkpoint_seconds: null
+tensorboard: false
+objective: auto
+distributed:
+  coordinator: null
+  processes: null
+  process_id: null
+algo:
+  _target_: sane_jax.CoSyNE
+  population_size: 12
+  hidden_units: 1
+  mutation_rate: 0.3
+  weight_range: 10.0
+  mutation_scale: 0.3
+  activation: tanh
+  bias: false
+  recurrent: null
+pole_length: 0.5
+task:
+  _target_: sane_jax.DoublePole
+  velocities: false
+  damping: true
+  pole_length: ${pole_length}
+  short_pole_length: 0.05
+  pole_mass: 0.1
+  short_pole_mass: 0.01
+  cart_friction: 0.0005
+  hinge_friction: 2.0e-06
+  start: tilted
+  tilt: 0.07

@@ -1,0 +1,51 @@
+device: auto
+compilation_cache: true
+seed: 0
+runs: 2
+goal: null
+max_episodes: 16
+max_steps: 60
+starts: null
+validation_starts: 64
+stop_at_success: false
+kernel: auto
+shard: runs
+resume: null
+init_from: null
+checkpoint_seconds: null
+tensorboard: false
+objective: auto
+distributed:
+  coordinator: null
+  processes: null
+  process_id: null
+algo:
+  _target_: sane_jax.SAMUEL
+  population_size: 4
+  max_rules: 16
+  seed_rules: null
+  sensor_levels: 8
+  learning_rate: 0.01
+  caution: 1.0
+  crossover_rate: 0.6
+  mutation_rate: 0.5
+  creep_rate: 0.5
+  specialize_rate: 0.5
+  generalize_rate: 0.5
+  cover_rate: 0.5
+  avoid_rate: 0.5
+  merge_rate: 0.5
+  delete_rate: 0.5
+pole_length: 0.5
+start: random
+task:
+  _target_: sane_jax.CartPole
+  pole_length: ${pole_length}
+  start: ${start}
+  velocities: true
+  damping: false
+  pole_mass: 0.1
+  cart_mass: 1.0
+  force: 10.0
+  gravity: 9.8
+  time_step: 0.02
