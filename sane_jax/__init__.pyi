@@ -14,8 +14,11 @@ from .exporters import export as export
 from .learners.ahc1 import AHC1 as AHC1
 from .learners.ahc2 import AHC2 as AHC2
 from .learners.qlearning import QLearning as QLearning
+from .normalizer import Normalizer as Normalizer
 from .protocols.algorithm import Algorithm as Algorithm
+from .protocols.algorithm import Encoding as Encoding
 from .protocols.algorithm import Proposal as Proposal
+from .protocols.policy import Policy as Policy
 from .protocols.task import Task as Task
 from .rules.samuel import SAMUEL as SAMUEL
 from .spaces import Box as Box

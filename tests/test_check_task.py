@@ -8,7 +8,7 @@ import pytest
 
 import sane_jax
 from sane_jax import Box, Discrete, SettingError, check_task
-from sane_jax.policies.network import input_scaling
+from sane_jax.policies.scaling import normalizer_for
 
 
 class Drift(sane_jax.Task):
@@ -115,6 +115,6 @@ def test_only_unbounded_inputs_are_measured():
         ),
         default_max_steps=200,
     )
-    scale, offset = input_scaling(task, centered=True)
-    np.testing.assert_allclose(scale, [1 / 200, 1 / 2e-3, 1 / 4, 1 / 7], rtol=0.05)
-    np.testing.assert_allclose(np.array([5e3, 0, 4, 7]) * scale + offset, 0, atol=0.25)
+    normalizer = normalizer_for(task, centered=True)
+    np.testing.assert_allclose(normalizer.scale, [1 / 200, 1 / 2e-3, 1 / 4, 1 / 7], rtol=0.05)
+    np.testing.assert_allclose(normalizer(np.array([5e3, 0, 4, 7])), 0, atol=0.25)

@@ -47,7 +47,6 @@ class Formula(Policy):
     """A policy that is any function of its memory, the observation and a key."""
 
     function: Callable
-    input_scale: np.ndarray
 
     def reset(self, parameters):
         return {"state": jnp.array([0.5, -1.0]), "flag": jnp.array(True), "idle": jnp.ones(3)}
@@ -66,7 +65,7 @@ class NoGenes(Encoding):
 
 
 def formula(function):
-    policy = Formula(function=function, input_scale=np.ones(4, np.float32))
+    policy = Formula(function=function, normalizer=sane_jax.Normalizer.of_range([-1] * 4, [1] * 4))
     return sane_jax.Controller(NoGenes(policy=policy, parts=1), ())
 
 

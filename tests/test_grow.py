@@ -57,7 +57,8 @@ def test_the_quick_reproduction_beats_the_two_pole_record(tmp_path):
 )
 @pytest.mark.parametrize("neurons", [0, 2])
 def test_the_network_follows_its_formula(space, choose, neurons):
-    network = GatedNetwork(action_space=space, input_scale=np.full(3, 0.5), input_offset=np.ones(3))
+    normalizer = sane_jax.Normalizer(scale=np.full(3, 0.5), offset=np.ones(3))
+    network = GatedNetwork(action_space=space, normalizer=normalizer)
     encoding, random = GatedUnits.of(network, neurons), np.random.default_rng(0)
     weights = encoding.decode(random.normal(size=(encoding.parts, 5)))
     act, memory = jax.jit(network.act), network.reset(weights)

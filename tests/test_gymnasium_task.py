@@ -63,7 +63,7 @@ def test_nested_observations_and_shifted_actions_train_and_resume():
     settings = {"runs": 2, "starts": 1, "validation_starts": 4}
     whole = sane_jax.train(ALGORITHM, DIALS, max_episodes=300, **settings)
     assert whole.test_return.tolist() == [3, 3]
-    assert whole.champion().policy.input_scale[3] == pytest.approx(1 / 200, rel=0.4)
+    assert whole.champion().policy.normalizer.scale[3] == pytest.approx(1 / 200, rel=0.4)
     assert Dials.open_copies == 0
 
     early = sane_jax.train(ALGORITHM, DIALS, max_episodes=100, **settings)

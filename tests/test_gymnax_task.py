@@ -40,7 +40,7 @@ def test_an_episode_outlasts_the_time_limit_and_the_champion_keeps_its_scaling(t
     assert result.best_fitness[0] == 700 and result.solved[0]
     sane_jax.save_result(result, tmp_path)
     [champion] = sane_jax.load_champions(tmp_path)
-    assert (champion.policy.input_scale > 0.1).all()  # gymnax bounds two inputs by 3e38
+    assert (champion.policy.normalizer.scale > 0.1).all()  # gymnax bounds two inputs by 3e38
     scores = sane_jax.evaluate([champion], GymnaxTask(target=700), max_steps=700)
     assert scores.test_return[0] == result.test_return[0] > 650
 

@@ -153,7 +153,7 @@ def children_of(first, second, chance):
     genitor = sane_jax.GENITOR(population_size=2, selection_bias=1.0)
     members = Member(jnp.float32([[first], [second]]), jnp.full(2, chance), jnp.float32([2, 1]))
     ask = jax.vmap(lambda key: genitor.ask(genitor.encoding(TASK), Pool(members, 2), key))
-    genomes, (_, parent_fitness), _ = ask(KEYS)
+    genomes, (_, parent_fitness), *_ = ask(KEYS)
     return np.asarray(genomes[parent_fitness == 2, 0, 0])
 
 

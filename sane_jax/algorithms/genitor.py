@@ -45,7 +45,7 @@ class GENITOR(Algorithm):
     weight_range: float = setting(default=2.5, above=0)
 
     def encoding(self, task: Task) -> FlatWeights:
-        network = ShortcutNetwork.for_task(task, self.hidden_units)
+        network = ShortcutNetwork.for_task(task, hidden_units=self.hidden_units)
         return FlatWeights(policy=network, weight_range=self.weight_range)
 
     def init(self, encoding: FlatWeights, key: PRNGKeyArray) -> Pool:

@@ -16,7 +16,7 @@ class WeightSearch(Algorithm):
     mutation_scale: float = setting(default=0.3, above=0)  # of the Cauchy noise
     activation: str = setting(default="tanh", choices=("logistic", "tanh"))
     bias: bool = False
-    #: By default, only if the task hides its velocities.
+    #: By default, only if the task is partially observed.
     recurrent: bool | None = None
 
     @property
@@ -25,8 +25,7 @@ class WeightSearch(Algorithm):
         return self.hidden_units
 
     def encoding(self, task: Task) -> RealWeights:
-        hidden_state = not getattr(task, "velocities", True)
-        recurrent = hidden_state if self.recurrent is None else self.recurrent
+        recurrent = task.partially_observed if self.recurrent is None else self.recurrent
         network = Network.for_task(
             task,
             centered=True,

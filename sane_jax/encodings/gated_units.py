@@ -56,8 +56,10 @@ class GatedUnits(Encoding):
             feedback = f"tanh(last(y{output}))"
             lines.append(f"y{output} = {formula(unit, feedback)}")
             lines += [f"     + h{n} * ({formula(gated[n, output], feedback)})" for n in neurons]
-        scaling = enumerate(zip(self.policy.input_scale, self.policy.input_offset, strict=True))
-        lines += [
-            f"x{i} = {scale:.4g} observation[{i}] {offset:+.4g}" for i, (scale, offset) in scaling
-        ]
+        normalizer = self.policy.normalizer
+        for i, (scale, offset) in enumerate(zip(normalizer.scale, normalizer.offset, strict=True)):
+            reading = f"observation[{i}]"
+            if normalizer.center is not None and normalizer.center[i]:
+                reading = f"({reading} {-normalizer.center[i]:+.9g})"
+            lines.append(f"x{i} = {scale:.4g} {reading} {offset:+.4g}")
         return "\n".join([*lines, "", "y: the outputs, from which the action is picked."])

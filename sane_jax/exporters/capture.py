@@ -58,10 +58,9 @@ def capture(champion: Controller) -> Program:
 
 
 def _count_inputs(policy: Policy) -> int:
-    for path, leaf in jax.tree.leaves_with_path(policy):
-        if path[-1] == jax.tree_util.GetAttrKey("input_scale"):
-            return np.size(leaf)
-    raise UntranslatableError("is not a network")
+    if policy.normalizer is None:
+        raise UntranslatableError("is not a network")
+    return policy.normalizer.size
 
 
 def _working_memory(traced: jaxprs.Traced) -> list[int]:

@@ -22,10 +22,9 @@ class PairMemory(NamedTuple):
     weights: NetworkPair
 
 
-class NetworkActorCritic(LearningPolicy):
+class NetworkActorCritic(LearningPolicy, ShortcutNetwork):
     """The actor's output is the log-odds of the second action. The critic's is a value."""
 
-    network: ShortcutNetwork
     actor_rate: float
     actor_hidden_rate: float
     critic_rate: float
@@ -33,29 +32,29 @@ class NetworkActorCritic(LearningPolicy):
     weight_range: float
 
     def first_weights(self, key: PRNGKeyArray) -> NetworkPair:
-        draws = jax.random.uniform(key, (2, self.network.weight_count), minval=-1.0)
-        return NetworkPair(*map(self.network.unflatten, draws * self.weight_range))
+        draws = jax.random.uniform(key, (2, self.weight_count), minval=-1.0)
+        return NetworkPair(*map(self.unflatten, draws * self.weight_range))
 
     def reset(self, parameters: NetworkPair) -> PairMemory:
         return PairMemory(parameters)
 
-    def act(
+    def act(  # type: ignore[override]
         self,
         parameters: NetworkPair,
         memory: PairMemory,
         observation: Float[Array, " inputs"],
         key: PRNGKeyArray,
     ) -> tuple[Array, PairMemory]:
-        return self.network.act(memory.weights.actor, memory, observation, key)
+        return super().act(memory.weights.actor, memory, observation, key)
 
     def learn(
         self, parameters: NetworkPair, memory: PairMemory, transition: Transition
     ) -> PairMemory:
-        network, (actor, critic) = self.network, memory.weights
-        sources = network.read(transition.observation)
-        odds, actor_hidden = network.forward(actor, sources)
-        value, critic_hidden = network.forward(critic, sources)
-        next_value, _ = network.forward(critic, network.read(transition.next_observation))
+        actor, critic = memory.weights
+        sources = self.read(transition.observation)
+        odds, actor_hidden = self.forward(actor, sources)
+        value, critic_hidden = self.forward(critic, sources)
+        next_value, _ = self.forward(critic, self.read(transition.next_observation))
         error = self.target(transition, next_value[0]) - value[0]
         surprise = transition.action - logistic(odds[0])
 

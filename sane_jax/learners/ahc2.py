@@ -1,17 +1,16 @@
 """The two-layer Adaptive Heuristic Critic (Anderson 1987)."""
 
-import numpy as np
-
 from sane_jax.algorithms.limits import MOST_HIDDEN_UNITS
 from sane_jax.component import setting
 from sane_jax.errors import SettingError
 from sane_jax.learners.actor_critic import NetworkActorCritic
-from sane_jax.learners.boxes import looks_like_cartpole
 from sane_jax.learners.learned_weights import LearnedWeights
 from sane_jax.learners.learner import Learner
-from sane_jax.policies.shortcut_network import ShortcutNetwork
+from sane_jax.normalizer import Normalizer
+from sane_jax.policies.scaling import observation_range
 from sane_jax.protocols.task import Task
 from sane_jax.spaces import Discrete
+from sane_jax.tasks.cartpole import CartPole
 
 
 class AHC2(Learner):
@@ -24,7 +23,7 @@ class AHC2(Learner):
     critic_hidden_rate: float = setting(default=0.05, minimum=0)
     discount: float = setting(default=0.9, minimum=0, maximum=1)
     weight_range: float = setting(default=0.1, above=0)
-    #: Anderson's scale for cart-pole's fourth input, in rad/s. None keeps the task's own.
+    #: Anderson's scale for CartPole's fourth input, in rad/s. None keeps the task's own.
     angular_velocity_range: float | None = setting(default=2.01, above=0)
 
     def encoding(self, task: Task) -> LearnedWeights:
@@ -32,11 +31,10 @@ class AHC2(Learner):
             problem = "can't be ahc2 here: it chooses between exactly two actions. Try algo=sane."
             raise SettingError("algo", problem)
         settings = self.fields()
-        network = ShortcutNetwork.for_task(task, settings.pop("hidden_units"))
         limit = settings.pop("angular_velocity_range")
-        if limit is not None and looks_like_cartpole(task):
-            network = network.replace(
-                input_scale=np.append(network.input_scale[:3], np.float32(0.5 / limit)),
-                input_offset=np.append(network.input_offset[:3], np.float32(0.5)),
-            )
-        return LearnedWeights(policy=NetworkActorCritic(network=network, **settings))
+        policy = NetworkActorCritic.for_task(task, **settings)
+        if limit is not None and isinstance(task, CartPole) and task.observation_space.size == 4:
+            low, high = observation_range(task)
+            low[3], high[3] = -limit, limit
+            policy = policy.replace(normalizer=Normalizer.of_range(low, high, bottom=0))
+        return LearnedWeights(policy=policy)

@@ -26,12 +26,8 @@ BOXES = math.prod(len(edges) + 1 for edges in EDGES)
 LARGEST_PREFERENCE = 50.0
 
 
-def looks_like_cartpole(task: Task) -> bool:
-    return task.observation_space.size == len(EDGES) and task.action_space == Discrete(2)
-
-
 def check_boxes_fit(task: Task, method: str) -> None:
-    if not looks_like_cartpole(task):
+    if task.observation_space.size != len(EDGES) or task.action_space != Discrete(2):
         raise SettingError(
             "algo",
             f"can't be {method} here: its table needs cart-pole's four inputs and two pushes. "

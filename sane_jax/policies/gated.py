@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from sane_jax.policies.network import check_observation, input_scaling, weighted_sum
+from sane_jax.normalizer import Normalizer
+from sane_jax.policies.network import weighted_sum
+from sane_jax.policies.scaling import normalizer_for
 from sane_jax.protocols.policy import Policy
 from sane_jax.protocols.task import Task
 from sane_jax.spaces import ActionSpace, Box, Discrete
@@ -34,17 +36,15 @@ class GatedNetwork(Policy):
     """
 
     action_space: ActionSpace
-    input_scale: Float[np.ndarray, " inputs"]
-    input_offset: Float[np.ndarray, " inputs"]
+    normalizer: Normalizer
 
     @classmethod
     def for_task(cls, task: Task) -> Self:
-        scale, offset = input_scaling(task, centered=True)
-        return cls(action_space=task.action_space, input_scale=scale, input_offset=offset)
+        return cls(action_space=task.action_space, normalizer=normalizer_for(task, centered=True))
 
     @property
     def inputs(self) -> int:
-        return self.input_scale.shape[-1]
+        return self.normalizer.size
 
     @property
     def outputs(self) -> int:
@@ -69,8 +69,7 @@ class GatedNetwork(Policy):
         observation: Float[Array, " inputs"],
         key: PRNGKeyArray,
     ) -> tuple[Array, Activity]:
-        check_observation(observation, self.input_scale)
-        inputs = jax.lax.optimization_barrier(observation * self.input_scale + self.input_offset)
+        inputs = self.normalizer(observation)
 
         def respond(units: Float[Array, "units width"], feedback: Array) -> Float[Array, " units"]:
             return weighted_sum(units[:, :-2], inputs) + units[:, -2] + units[:, -1] * feedback

@@ -1,19 +1,15 @@
 """Anderson's network: one logistic hidden layer, and a shortcut from each input to the output."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from sane_jax.policies.network import (
-    BIAS_INPUT,
-    check_observation,
-    input_scaling,
-    logistic,
-    weighted_sum,
-)
+from sane_jax.normalizer import Normalizer
+from sane_jax.policies.network import BIAS_INPUT, logistic, weighted_sum
+from sane_jax.policies.scaling import normalizer_for
 from sane_jax.protocols.policy import Memory, Policy
 from sane_jax.protocols.task import Task
 from sane_jax.spaces import ActionSpace, Box, Discrete
@@ -33,23 +29,17 @@ class ShortcutNetwork(Policy):
     """
 
     action_space: ActionSpace
-    input_scale: Float[np.ndarray, " inputs"]
-    input_offset: Float[np.ndarray, " inputs"]
+    normalizer: Normalizer
     hidden_units: int
 
     @classmethod
-    def for_task(cls, task: Task, hidden_units: int) -> Self:
-        scale, offset = input_scaling(task, centered=False)
-        return cls(
-            action_space=task.action_space,
-            input_scale=scale,
-            input_offset=offset,
-            hidden_units=hidden_units,
-        )
+    def for_task(cls, task: Task, **settings: Any) -> Self:
+        normalizer = normalizer_for(task, centered=False)
+        return cls(action_space=task.action_space, normalizer=normalizer, **settings)
 
     @property
     def sources(self) -> int:
-        return self.input_scale.shape[-1] + 1
+        return self.normalizer.size + 1
 
     @property
     def outputs(self) -> int:
@@ -70,9 +60,7 @@ class ShortcutNetwork(Policy):
         )
 
     def read(self, observation: Float[Array, " inputs"]) -> Float[Array, " sources"]:
-        check_observation(observation, self.input_scale)
-        inputs = jax.lax.optimization_barrier(observation * self.input_scale + self.input_offset)
-        return jnp.concatenate([inputs, jnp.full(1, BIAS_INPUT)])
+        return jnp.concatenate([self.normalizer(observation), jnp.full(1, BIAS_INPUT)])
 
     def forward(
         self, weights: ShortcutWeights, sources: Float[Array, " sources"]

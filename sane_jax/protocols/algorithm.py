@@ -1,12 +1,13 @@
 """An algorithm searches the genomes that an encoding defines."""
 
 import abc
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from sane_jax.component import Component
+from sane_jax.normalizer import Normalizer
 from sane_jax.protocols.policy import Memory, Parameters, Policy
 from sane_jax.protocols.task import Task
 
@@ -40,6 +41,9 @@ class Encoding(Component, abc.ABC):
         """How much the members differ, or NaN if the encoding has no such measure."""
         return jnp.float32(jnp.nan)
 
+    def with_normalizer(self, normalizer: Normalizer | None) -> Self:
+        return self.replace(policy=self.policy.replace(normalizer=normalizer))
+
 
 class Proposal(NamedTuple):
     """One generation's genomes, in the order in which their episodes are counted."""
@@ -49,6 +53,8 @@ class Proposal(NamedTuple):
     plan: Any = ()
     #: How many of the goal's starts each genome gets; 0 leaves it out. None gives each one all.
     starts: Int[Array, " genomes"] | None = None
+    #: Filled in for `tell`: each genome's mean of each of the task's metrics.
+    metrics: dict[str, Float[Array, " genomes"]] = {}  # noqa: RUF012
 
 
 class Algorithm(Component, abc.ABC):

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from sane_jax.component import Component
+from sane_jax.normalizer import Normalizer
 
 # Pytrees of arrays, shaped as the policy likes.
 Parameters: TypeAlias = Any
@@ -25,6 +26,9 @@ class Transition(NamedTuple):
 
 class Policy(Component, abc.ABC):
     """Acts on observations. Parameters are fixed for an episode; all that changes is memory."""
+
+    #: Scales a network's observations. Tables and rules read them as they are.
+    normalizer: Normalizer | None = None
 
     def reset(self, parameters: Parameters) -> Memory:
         return ()

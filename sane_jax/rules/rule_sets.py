@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from sane_jax import trees
 from sane_jax.errors import SettingError
-from sane_jax.policies.network import observation_range
+from sane_jax.policies.scaling import observation_range
 from sane_jax.protocols.algorithm import Encoding
 from sane_jax.protocols.task import Task
 from sane_jax.rules import matching

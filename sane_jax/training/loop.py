@@ -93,7 +93,7 @@ class Search(Component):
         )
 
     def propose(self, run: Run) -> Batch:
-        genomes, plan, starts = self.algorithm.ask(
+        genomes, plan, starts, _ = self.algorithm.ask(
             self.encoding, run.search, self._key(Purpose.ASK, run.generations)
         )
         count, trials = trees.length(genomes), self.nominee_trials

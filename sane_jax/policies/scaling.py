@@ -1,0 +1,33 @@
+"""Finding the usual range of a task's observations."""
+
+import numpy as np
+from jaxtyping import Float
+
+from sane_jax.normalizer import Normalizer
+from sane_jax.protocols.task import Task
+from sane_jax.random_play import play_at_random
+
+
+def normalizer_for(task: Task, centered: bool) -> Normalizer:
+    """Maps the task's observations onto 0..1, or onto -1..1 if `centered`."""
+    return Normalizer.of_range(*observation_range(task), bottom=-1 if centered else 0)
+
+
+def observation_range(
+    task: Task,
+) -> tuple[Float[np.ndarray, " inputs"], Float[np.ndarray, " inputs"]]:
+    """The task's bounds or, where it has none, two deviations around the mean of random play."""
+    space = task.observation_space
+    if space.bounded.all():
+        return np.array(space.low), np.array(space.high)
+    play = play_at_random(task)
+    seen = np.ma.masked_invalid(play.observations[play.played].astype(float))
+    mean, deviation = seen.mean(axis=0).filled(0), seen.std(axis=0).filled(0)
+    # An input that varies only in its last bit or so shows rounding errors, and not a signal.
+    constant = deviation <= np.finfo(play.observations.dtype).eps * abs(mean) + 1e-12
+    deviation = np.where(constant, np.maximum(abs(mean), 1) / 2, deviation)
+    # Rounding keeps a symmetric input centred on zero, and hides machines' last-bit differences.
+    deviation = np.array([float(f"{each:.2g}") for each in deviation])
+    middle = np.round(mean / deviation) * deviation
+    low, high = middle - 2 * deviation, middle + 2 * deviation
+    return np.where(space.bounded, space.low, low), np.where(space.bounded, space.high, high)
