@@ -82,7 +82,7 @@ def test_a_folder_reports(project, name):
     command("report", f"run={name}")
     page = (project / name / "report.html").read_text()
     assert "The champion of seed" in page
-    assert "left out" not in page and "can&#x27;t" not in page and "has changed" not in page
+    assert "left out" not in page and "be shown" not in page and "has changed" not in page
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(project):

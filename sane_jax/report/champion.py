@@ -11,12 +11,24 @@ from sane_jax.policies.gated import GatedWeights
 from sane_jax.policies.network import Weights
 from sane_jax.protocols.algorithm import SearchState
 from sane_jax.protocols.task import Task
-from sane_jax.report import networks
-from sane_jax.report.animation import animate, drawing_for
+from sane_jax.report import draw_cartpole, draw_double_pole, draw_foraging, networks
+from sane_jax.report.animation import Drawing, animate
 from sane_jax.report.page import Page
+from sane_jax.tasks.cartpole import CartPole
+from sane_jax.tasks.double_pole import DoublePole
+from sane_jax.tasks.foraging import Foraging
 from sane_jax.training.controller import Controller
 
 MOST_NEURONS_DRAWN = 4_000
+DRAWINGS = {
+    CartPole: draw_cartpole.DRAWING,
+    DoublePole: draw_double_pole.DRAWING,
+    Foraging: draw_foraging.DRAWING,
+}
+
+
+def drawing_for(task: Task | None) -> Drawing | None:
+    return next((drawing for kind, drawing in DRAWINGS.items() if isinstance(task, kind)), None)
 
 
 def show_champion(
@@ -28,12 +40,13 @@ def show_champion(
     search: SearchState = None,
 ) -> None:
     """Add each picture that applies. `search` is the final state of the champion's own run."""
-    drawing = None if task is None else drawing_for(task)
-    if task is not None and (gif := animate(champion, task, key_data)):
+    if task is not None and (drawing := drawing_for(task)):
         start = "a fresh start" if key_data is None else "the start that made it champion"
+        key_data = np.array([champion.seed, 0], np.uint32) if key_data is None else key_data
+        gif = animate(drawing, champion, task, key_data)
         page.animation(f"{name} at work", gif, f"The champion at work, from {start}.")
-    if drawing is not None and hasattr(drawing, "starts_figure"):
-        page.figure(f"{name} starts", *drawing.starts_figure(champion, task))
+        if drawing.starts_figure:
+            page.figure(f"{name} starts", *drawing.starts_figure(champion, task))
     if wiring := networks.wiring_of(champion, task):
         page.figure(f"{name} network", *networks.network_figure(wiring))
         if len(wiring.incoming) > 1:

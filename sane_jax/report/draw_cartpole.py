@@ -9,14 +9,11 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from sane_jax.report.animation import steps_lasted
+from sane_jax.report.animation import Drawing, steps_lasted
 from sane_jax.report.plots import COLOURS, GREY, new_figure
 from sane_jax.tasks.cartpole import STATE_RANGE, TRACK_LIMIT, CartPole, CartPoleState
 from sane_jax.training.controller import Controller
 
-SIZE = (6.0, 1.9)
-STEPS = 300
-STEPS_PER_FRAME = 2
 CART_WIDTH, CART_HEIGHT = 0.5, 0.24
 DRAWN_POLE = 1.1  # whatever its length, so that it always fits
 MAP_CELLS = 32
@@ -64,3 +61,6 @@ def starts_figure(champion: Controller, task: CartPole) -> tuple[Figure, str]:
         axes.set_title(f"{titles[index]}: {saved:.0%}")
     figure.colorbar(image, ax=panels, extend="max", format="%g", label="Steps balanced")
     return figure, f"Green starts are balanced for {task.test_steps:,} steps. Some can't be saved."
+
+
+DRAWING = Drawing(draw, (6.0, 1.9), steps=300, steps_per_frame=2, starts_figure=starts_figure)

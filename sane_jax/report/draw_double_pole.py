@@ -9,11 +9,6 @@ from sane_jax.report import draw_cartpole
 from sane_jax.report.plots import COLOURS
 from sane_jax.tasks.double_pole import DoublePole, DoublePoleState
 
-SIZE, STEPS, STEPS_PER_FRAME = (
-    draw_cartpole.SIZE,
-    draw_cartpole.STEPS,
-    draw_cartpole.STEPS_PER_FRAME,
-)
 SHORTEST_DRAWN = 0.35  # a tenth of the long pole would hide behind the cart
 
 
@@ -29,3 +24,6 @@ def draw(axes: Axes, task: DoublePole, states: DoublePoleState) -> Callable[[int
         pole.set_data([position, position + length * np.sin(angle)], [0, length * np.cos(angle)])
 
     return move_to
+
+
+DRAWING = draw_cartpole.DRAWING._replace(draw=draw, starts_figure=None)

@@ -6,13 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
 
+from sane_jax.report.animation import Drawing
 from sane_jax.report.plots import COLOURS, GREY
 from sane_jax.tasks.foraging import FULL, POINTS, REACH, WALL, Foraging, World
 
-SIZE = (4.2, 4.6)
-STEPS = 240
-STEPS_PER_FRAME = 1
-MILLISECONDS_PER_FRAME = 120
 BODY = REACH - 1.5  # so that a robot eats the pellet that it touches
 
 
@@ -55,3 +52,6 @@ def draw(axes: Axes, task: Foraging, states: World) -> Callable[[int], None]:
         caption.set_text(f"Energy {states.energy[step]:.0f}, with {tally}")
 
     return move_to
+
+
+DRAWING = Drawing(draw, (4.2, 4.6), steps=240, milliseconds_per_frame=120)

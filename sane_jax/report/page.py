@@ -15,7 +15,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sane_jax.report.statistics import Estimate, Verdict
-from sane_jax.storage.files import atomic_write
+from sane_jax.storage.files import atomic_write, csv_cell, make_subfolder
 
 PAGE_FILE = "report.html"
 FILES_FOLDER = "report"
@@ -89,7 +89,8 @@ class Page:
         return len(self._body)
 
     def save(self, folder: Path) -> Path:
-        (folder / FILES_FOLDER).mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        make_subfolder(folder / FILES_FOLDER)
         for name, contents in self._files.items():
             with atomic_write(folder / FILES_FOLDER / name, "wb") as file:
                 file.write(contents)
@@ -160,11 +161,5 @@ def _as_csv(rows: Sequence[Row], columns: Sequence[str]) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     titles = {c: Estimate(c, f"{c}, low", f"{c}, high") for c in columns}  # type: ignore[arg-type]
     for row in (titles, *rows):
-        writer.writerow(_csv_field(each) for c in columns for each in spread(c, row.get(c)))
+        writer.writerow(csv_cell(each) for c in columns for each in spread(c, row.get(c)))
     return text.getvalue().encode()
-
-
-def _csv_field(value: Any) -> Any:
-    if isinstance(value, str) and re.match(r"[=+@\t\r]|-(?![\d.]+$)", value):
-        return f"'{value}"  # or a spreadsheet would run it as a formula
-    return None if isinstance(value, numbers.Real) and math.isnan(value) else value

@@ -9,8 +9,7 @@ import numpy as np
 from sane_jax.errors import SaneJaxError
 from sane_jax.protocols.task import Task
 from sane_jax.report import sections
-from sane_jax.report.animation import drawing_for
-from sane_jax.report.champion import show_champion
+from sane_jax.report.champion import drawing_for, show_champion
 from sane_jax.report.episode_plot import episode_figure
 from sane_jax.report.page import Page, show
 from sane_jax.report.plots import COLOURS

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import stats
 
 CONFIDENCE = 0.95
-_UPPER = (1 + CONFIDENCE) / 2
 
 
 class Estimate(NamedTuple):
@@ -61,8 +60,8 @@ def mean_interval(values: ArrayLike | Sample) -> Estimate:
     mean, deviation, count = Sample.of(values)
     if count < 2:
         return Estimate(mean)
-    margin = float(special.stdtrit(count - 1, _UPPER)) * deviation / math.sqrt(count)
-    return Estimate(mean, mean - margin, mean + margin)
+    margin = stats.t.interval(CONFIDENCE, count - 1)[1] * deviation / math.sqrt(count)
+    return Estimate(mean, mean - float(margin), mean + float(margin))
 
 
 def bootstrap_interval(values: ArrayLike, resamples: int = 2_000) -> Estimate:
@@ -70,15 +69,20 @@ def bootstrap_interval(values: ArrayLike, resamples: int = 2_000) -> Estimate:
     kept = finite(values)
     if len(kept) < 2 or len(kept) > resamples:  # so many that Student's is as good
         return mean_interval(kept)
-    means = np.random.default_rng(0).choice(kept, (resamples, len(kept))).mean(axis=1)
-    return Estimate(float(kept.mean()), *np.quantile(means, [1 - _UPPER, _UPPER]).tolist())
+    drawn = stats.bootstrap(
+        [kept],
+        np.mean,
+        n_resamples=resamples,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    )
+    return Estimate(float(kept.mean()), *map(float, drawn.confidence_interval))
 
 
 def share_interval(successes: int, count: int) -> Estimate:
     """Clopper and Pearson's exact interval."""
-    low = special.betaincinv(successes, count - successes + 1, 1 - _UPPER) if successes else 0
-    high = special.betaincinv(successes + 1, count - successes, _UPPER) if successes < count else 1
-    return Estimate(successes / count, float(low), float(high))
+    interval = stats.binomtest(successes, count).proportion_ci()
+    return Estimate(successes / count, *map(float, interval))
 
 
 def correlation(first: ArrayLike, second: ArrayLike) -> Estimate:
@@ -87,35 +91,27 @@ def correlation(first: ArrayLike, second: ArrayLike) -> Estimate:
     pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
     if pairs.shape[1] < 4 or not np.ptp(pairs, axis=1).all():
         return Estimate(math.nan)
-    r = float(np.corrcoef(pairs)[0, 1])
-    shift = math.tanh(special.ndtri(_UPPER) / math.sqrt(pairs.shape[1] - 3))
-    return Estimate(r, (r - shift) / (1 - r * shift), (r + shift) / (1 + r * shift))
+    r = stats.pearsonr(*pairs)
+    return Estimate(float(r.statistic), *map(float, r.confidence_interval()))
 
 
 def welch_p(first: ArrayLike | Sample, second: ArrayLike | Sample) -> float:
     """The two-sided p-value of a difference in means, or NaN if either has under two values."""
-    samples = Sample.of(first), Sample.of(second)
-    if min(each.size for each in samples) < 2:
+    one, other = Sample.of(first), Sample.of(second)
+    if min(one.size, other.size) < 2:
         return math.nan
-    difference = abs(samples[0].mean - samples[1].mean)
-    variances = np.array([each.deviation**2 / each.size for each in samples])
-    if not variances.any():
-        return float(difference == 0)
-    freedom = variances.sum() ** 2 / np.sum(variances**2 / [each.size - 1 for each in samples])
-    return float(2 * special.stdtr(freedom, -difference / math.sqrt(variances.sum())))
+    if one.deviation == other.deviation == 0:
+        return float(one.mean == other.mean)
+    return float(stats.ttest_ind_from_stats(*one, *other, equal_var=False).pvalue)
 
 
 def rank_p(first: ArrayLike, second: ArrayLike) -> float:
     """Mann and Whitney's two-sided p-value. Give unsolved runs as infinity: they rank last."""
-    from scipy import stats  # slow to import, and a plain report needs no test
-
     return float(stats.mannwhitneyu(first, second).pvalue)
 
 
 def shares_p(first: int, first_count: int, second: int, second_count: int) -> float:
     """Fisher's exact two-sided p-value of a difference between two shares."""
-    from scipy import stats
-
     table = [[first, first_count - first], [second, second_count - second]]
     return float(stats.fisher_exact(table).pvalue)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sane_jax import trees
 from sane_jax.errors import SettingError
+from sane_jax.storage.files import make_subfolder
 from sane_jax.training.progress import History, Progress
 from sane_jax.training.result import Result
 
@@ -50,7 +51,7 @@ class EventLog:
         self._add(progress.state.episodes.mean(), values)
 
     def flush(self) -> None:
-        self._path.parent.mkdir(exist_ok=True)
+        make_subfolder(self._path.parent)
         with self._path.open("ab") as file:
             writer = RecordWriter(file)
             for event in self._events:

@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import math
+import numbers
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +28,7 @@ def atomic_write(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     partial = path.with_name(f".{path.name}.partial")
     text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
+        partial.unlink(missing_ok=True)  # in a folder from elsewhere, it could be a link
         with partial.open(mode, **text) as file:  # type: ignore[call-overload]
             yield file
             file.flush()
@@ -35,6 +39,27 @@ def atomic_write(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def make_subfolder(path: Path) -> None:
+    _refuse_link(path)
+    path.mkdir(exist_ok=True)
+
+
+def _refuse_link(path: Path) -> None:
+    if path.is_symlink():
+        raise SaneJaxError(f"{shown(path)} is a link, and would be written through. Remove it.")
+
+
+def csv_cell(value: Any) -> Any:
+    """NaN is left empty, and text that a spreadsheet would run as a formula stays text.
+
+    >>> csv_cell("=1+1"), csv_cell("-2.5e-3"), csv_cell(float("nan"))
+    ("'=1+1", '-2.5e-3', None)
+    """
+    if isinstance(value, str) and re.match(r"[=+@\t\r]|-(?![\d.]+([eE][-+]?\d+)?\Z)", value):
+        return f"'{value}"
+    return None if isinstance(value, numbers.Real) and math.isnan(value) else value
 
 
 def check_version(path: Path, version: int) -> int:
@@ -54,6 +79,7 @@ def locked(folder: Path) -> Iterator[None]:
     import filelock
 
     folder.mkdir(parents=True, exist_ok=True)
+    _refuse_link(folder / LOCK_FILE)
     lock = filelock.FileLock(folder / LOCK_FILE, blocking=False)
     try:
         lock.acquire()

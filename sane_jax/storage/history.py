@@ -11,6 +11,7 @@ from jaxtyping import Int
 
 from sane_jax import trees
 from sane_jax.storage.archive import read_archive, write_archive
+from sane_jax.storage.files import make_subfolder
 from sane_jax.training.loop import Generation
 from sane_jax.training.progress import History, in_order
 
@@ -30,7 +31,7 @@ def from_columns(columns: dict[str, Any]) -> History:
 
 def write_segment(folder: Path, number: int, history: History) -> None:
     path = _segment_path(folder, number)
-    path.parent.mkdir(exist_ok=True)
+    make_subfolder(path.parent)
     write_archive(path, "history", to_columns(history))
 
 
