@@ -1,6 +1,5 @@
 """Genomes of rule sets, and how any task is put into the words of rules."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -16,7 +15,7 @@ from sane_jax.protocols.algorithm import Encoding
 from sane_jax.protocols.task import Task
 from sane_jax.rules import matching
 from sane_jax.rules.rule_system import Ledger, RuleBase, RuleSystem
-from sane_jax.rules.text import format_rules
+from sane_jax.rules.text import format_rules, writable
 from sane_jax.rules.vocabulary import Experience, Intervals, Moment, Rules, Scale, Vocabulary
 from sane_jax.spaces import Box, Discrete
 
@@ -54,6 +53,19 @@ class RuleSets(Encoding):
     def for_species(self, index: Int[Array, ""], seeded: Bool[Array, ""]) -> Self:
         seeds = trees.take(self.seeds, index[None])
         return self.replace(parts=1, seeds=seeds._replace(in_use=seeds.in_use & seeded))
+
+    def scaled_like(self, earlier: Encoding) -> Self:
+        """Rules keep their meaning only if each level stands for the values that it did."""
+
+        def outline(vocabulary: Vocabulary) -> list[tuple[str, int]]:
+            return [(sensor.name, sensor.levels) for sensor in vocabulary.sensors]
+
+        if not isinstance(earlier, RuleSets):
+            return self
+        if outline(earlier.vocabulary) != outline(self.vocabulary):
+            return self
+        vocabulary = self.vocabulary._replace(sensors=earlier.vocabulary.sensors)
+        return self.replace(policy=self.policy.replace(vocabulary=vocabulary))
 
     def sample(self, key: PRNGKeyArray, count: int) -> RuleSet:
         def one(key: PRNGKeyArray, seeds: Rules) -> RuleSet:
@@ -134,7 +146,7 @@ def stack_seeds(parts: Sequence[Sequence[Rules]], vocabulary: Vocabulary, capaci
 def vocabulary_of(task: Task, sensor_levels: int) -> Vocabulary:
     """The task's own vocabulary, or else even divisions of its spaces."""
     if task.vocabulary:
-        return task.vocabulary
+        return writable(task.vocabulary)
     effectors, inputs = _effectors(task), task.observation_space.size
     if not 0 < inputs <= MOST_SENSORS:
         raise _refusal(task, f"they read 1 to {MOST_SENSORS} sensors, and it has {inputs:,}")
@@ -144,10 +156,10 @@ def vocabulary_of(task: Task, sensor_levels: int) -> Vocabulary:
     lows, highs = observation_range(task)
     steps = (highs - lows) / sensor_levels
     sensors = (
-        Scale(re.sub(r"\W+", "_", name), float(low + step / 2), float(step), sensor_levels)
+        Scale(name, float(low + step / 2), float(step), sensor_levels)
         for name, low, step in zip(names, lows, steps, strict=True)
     )
-    return Vocabulary(tuple(sensors), effectors)
+    return writable(Vocabulary(tuple(sensors), effectors))
 
 
 def _effectors(task: Task) -> tuple[Scale, ...]:

@@ -133,9 +133,9 @@ class RuleSystem(Policy):
 
     def _action(self, levels: Int[Array, " effectors"]) -> Array:
         if isinstance(self.action_space, Box):
-            first, step = np.array([each[1:3] for each in self.vocabulary.effectors], np.float32).T
-            low, high = np.array([self.action_space.low, self.action_space.high], np.float32)
-            return jnp.clip(first + step * levels, low, high)
+            grids = [each[1:3] for each in self.vocabulary.effectors]
+            first, step = np.array(grids, jnp.result_type(float)).T
+            return jnp.clip(first + step * levels, *self.action_space.limits())
         return levels[0] if isinstance(self.action_space, Discrete) else levels
 
 

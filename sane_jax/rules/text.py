@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,43 @@ import numpy as np
 from sane_jax.errors import SaneJaxError, suggest
 from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
 
-_RULE = re.compile(r"(?:always|if (?P<conditions>.+?) then) (?P<actions>[^;]+)(?:;(?P<record>.*))?")
-_CLAUSE = re.compile(r"(?P<name>[^\W\d]\w*)(?: (?:in|is) | ?= ?| )(?P<values>.+)")
+_RULE = re.compile(
+    r"(?i)(?:always|if (?P<conditions>.+?) then) (?P<actions>[^;]+)(?:;(?P<record>.*))?"
+)
+_CLAUSE = re.compile(r"(?i)(?P<name>\w+)(?: (?:in|is) | ?= ?| )(?P<values>.+)")
+_KEYWORDS = ("and", "any", "then")  # the others can't be mistaken for a name
 _FORM = "Write: if SENSOR in LOW..HIGH and SENSOR is VALUE then EFFECTOR VALUE, EFFECTOR VALUE"
 _TOLERANCE = 0.02  # of a step, since values are written rounded
 
 
 class _Mistake(Exception):
     """What is wrong with one line."""
+
+
+def writable(vocabulary: Vocabulary) -> Vocabulary:
+    """The vocabulary with its names changed just enough for the language to tell them apart."""
+
+    def renamed(scales: Sequence[Scale]) -> tuple[Scale, ...]:
+        names = _distinct((scale.name for scale in scales), r"\W+")
+        return tuple(
+            scale._replace(name=name, words=_distinct(scale.words, r"[\s,;#=]+|\.\.+|^\.|\.$"))
+            for scale, name in zip(scales, names, strict=True)
+        )
+
+    return Vocabulary(*map(renamed, vocabulary))
+
+
+def _distinct(words: Iterable[str], forbidden: str) -> tuple[str, ...]:
+    cleaned = [re.sub(forbidden, "_", unicodedata.normalize("NFC", str(word))) for word in words]
+    distinct: list[str] = []
+    for word in cleaned:
+        spelling = f"{word}_" if word.lower() in ("", *_KEYWORDS) else word
+        copies = 1
+        while spelling in distinct or (spelling != word and spelling in cleaned):
+            copies += 1
+            spelling = f"{word}_{copies}"
+        distinct.append(spelling)
+    return tuple(distinct)
 
 
 def read_rules(path: str | Path, vocabulary: Vocabulary, mean: float = 0.0) -> Rules:
@@ -35,7 +66,7 @@ def parse_rules(
     """One rule for each line. `mean` is for those that don't state their own."""
     rows = []
     for number, line in enumerate(text.split("\n"), start=1):
-        if words := line.partition("#")[0].lower().split():
+        if words := unicodedata.normalize("NFC", line).partition("#")[0].split():
             try:
                 rows.append(_parse_rule(" ".join(words), vocabulary, mean))
             except _Mistake as mistake:
@@ -57,9 +88,10 @@ def format_rules(rules: Rules, vocabulary: Vocabulary) -> list[str]:
     lines = []
     for rule in np.flatnonzero(rules.in_use):
         conditions, actions = [], []
-        for scale, low, span in zip(vocabulary.scales, lows[rule], spans[rule], strict=True):
-            values = _spell(scale, low, span)
-            if scale in vocabulary.effectors:
+        for place, scale in enumerate(vocabulary.scales):
+            span = spans[rule, place]
+            values = _spell(scale, lows[rule, place], span)
+            if place >= len(vocabulary.sensors):
                 actions.append(f"{scale.name} {values}")
             elif span < scale.levels - 1:
                 conditions.append(f"{scale.name} {'in' if span else 'is'} {values}")
@@ -80,17 +112,14 @@ def _parse_rule(
     rule = _RULE.fullmatch(line)
     if rule is None:
         raise _Mistake(f"This is not a rule. {_FORM}")
-    names = [scale.name.lower() for scale in vocabulary.scales]
-    sensors, effectors = names[: len(vocabulary.sensors)], names[len(vocabulary.sensors) :]
-    given = _clauses(rule["conditions"], sensors, "a sensor")
-    given |= _clauses(rule["actions"], effectors, "an effector")
+    sensors, effectors = ([scale.name for scale in scales] for scales in vocabulary)
+    conditions = _clauses(rule["conditions"], sensors, "a sensor")
+    actions = _clauses(rule["actions"], effectors, "an effector")
     for name in effectors:
-        if name not in given:
+        if name not in actions:
             raise _Mistake(f"The rule gives no {name}. Add a value, or `{name} any` to draw one.")
-    intervals = [
-        _interval(scale, given.get(name, "any"))
-        for scale, name in zip(vocabulary.scales, names, strict=True)
-    ]
+    written = [conditions.get(name, "any") for name in sensors] + [actions[n] for n in effectors]
+    intervals = list(map(_interval, vocabulary.scales, written))
     record = _clauses(rule["record"], ["mean", "variance"], "a statistic")
     variance = _number("variance", record.get("variance", "0"))
     if variance < 0:
@@ -100,22 +129,33 @@ def _parse_rule(
 
 def _clauses(text: str | None, names: list[str], kind: str) -> dict[str, str]:
     clauses: dict[str, str] = {}
-    for part in re.split(r",|\band\b", text) if text and text.strip() else ():
+    for part in re.split(r"(?i),|(?<!\S)and(?!\S)", text) if text and text.strip() else ():
         clause = _CLAUSE.fullmatch(part.strip())
         if clause is None:
             raise _Mistake(f"Expected {kind} and its value, not {part.strip()!r}. {_FORM}")
-        name = clause["name"]
-        if name not in names:
-            raise _Mistake(f"{name} is not {kind} of this task. {suggest(name, names)}")
+        name = _find(clause["name"], names)
+        if name is None:
+            advice = suggest(clause["name"], names)
+            raise _Mistake(f"{clause['name']} is not {kind} of this task. {advice}")
         if name in clauses:
             raise _Mistake(f"{name} appears twice. Keep one.")
         clauses[name] = clause["values"]
     return clauses
 
 
+def _find(word: str, known: Sequence[str]) -> str | None:
+    """Letter case counts only between names that differ in nothing else."""
+    if word in known:
+        return word
+    alike = [each for each in known if each.casefold() == word.casefold()]
+    if len(alike) > 1:
+        raise _Mistake(f"{word} could be {' or '.join(alike)}. Write it as the task does.")
+    return alike[0] if alike else None
+
+
 def _interval(scale: Scale, values: str) -> tuple[int, int]:
     """The low level and the span of the scale's values that lie within those written."""
-    if values == "any":
+    if values.lower() == "any":
         return 0, scale.levels - 1
     if "..." in values or values.count("..") > 1:
         raise _Mistake(f"Write a range of {scale.name} as LOW..HIGH, not {values}.")
@@ -132,8 +172,8 @@ def _interval(scale: Scale, values: str) -> tuple[int, int]:
 
 
 def _position(scale: Scale, value: str) -> float:
-    if value in scale.words:
-        return scale.words.index(value)
+    if word := _find(value, scale.words):
+        return scale.words.index(word)
     if not scale.words:
         position = (_number(scale.name, value) - scale.first) / scale.step
         if -_TOLERANCE <= position <= scale.levels - 1 + _TOLERANCE:

@@ -54,7 +54,8 @@ class Vocabulary(NamedTuple):
 
     def read(self, observation: Float[Array, " sensors"]) -> Int[Array, " sensors"]:
         """Each sensor's nearest level."""
-        first, step, levels, cyclic = np.array([each[1:5] for each in self.sensors], np.float32).T
+        grids = [each[1:5] for each in self.sensors]
+        first, step, levels, cyclic = np.array(grids, jnp.result_type(float)).T
         level = jnp.floor((observation - first) * (1 / step) + 0.5)
         level -= cyclic * levels * jnp.floor((level + 0.5) * (1 / levels))
         return jnp.clip(level, 0, levels - 1).astype(jnp.int32)
