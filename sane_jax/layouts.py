@@ -38,6 +38,9 @@ class _Layout:
         """Whether the observation is a policy's inputs already."""
         raise NotImplementedError
 
+    def __str__(self) -> str:
+        return ", ".join(f"{name}{list(array.shape)}" for name, array in self.arrays())
+
     @property
     def size(self) -> int:
         """The number of inputs, with one for each choice of a discrete number."""
@@ -61,6 +64,12 @@ class _Layout:
             piece if array.choices else piece.reshape(array.shape)
             for array, piece in zip(arrays, pieces, strict=True)
         )
+
+    def assemble(self, numbers: Float[Array, " count"]) -> Observation:
+        """An observation from all its numbers in a row, with one for a discrete value."""
+        arrays = [array for _, array in self.arrays()]
+        pieces = zip(arrays, _cut(numbers, [array.count for array in arrays]), strict=True)
+        return self.join(piece.reshape(array.shape) for array, piece in pieces)
 
     def restore(self, action: Any) -> Any:
         """The environment's own action, from a policy's with the shape (*batch, numbers)."""
@@ -125,11 +134,10 @@ class ArrayLayout(_Layout):
         return one_hot.astype(float)
 
     def decode(self, action: Any) -> Any:
-        if not isinstance(action, jax.Array):
-            dtype = np.dtype(self.dtype)
-        else:
-            dtype = jax.dtypes.canonicalize_dtype(self.dtype)
-        if any(self.start):
+        dtype: Any = self.dtype
+        if isinstance(action, jax.Array):
+            dtype = int if self.choices else float
+        if self.choices:
             action = action.astype(int) + np.broadcast_to(self.start, action.shape)
         return action.astype(dtype).reshape(action.shape[:-1] + self.shape)[()]
 

@@ -4,6 +4,7 @@ Their keys are fixed, so what is measured depends on the task alone and not on a
 """
 
 import contextlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -42,12 +43,21 @@ class RandomPlay(NamedTuple):
 
 def play_at_random(task: Task, max_steps: int | None = None) -> RandomPlay:
     """The beginnings of some episodes that are to last for up to `max_steps`."""
-    max_steps = max_steps or task._step_limit or task.default_max_steps
-    steps = min(max_steps, MOST_STEPS)
-    policy = RandomPolicy(action_space=task.action_space)
+    max_steps = _limit(task, max_steps)
     if isinstance(task, HostTask):
-        return _play_on_host(task, policy, steps, max_steps)
-    return jax.device_get(_play(task, policy, steps))
+        return _play_on_host(task, max_steps, range(HOST_EPISODES))
+    policy = RandomPolicy(action_space=task.action_space)
+    return jax.device_get(_play(task, policy, min(max_steps, MOST_STEPS)))
+
+
+def repeats(task: HostTask, play: RandomPlay, max_steps: int | None = None) -> bool:
+    """Whether a simulator gives the episodes of `play` again, though in the opposite order."""
+    again = _play_on_host(task, _limit(task, max_steps), reversed(range(HOST_EPISODES)))
+    return all(np.array_equal(*pair, equal_nan=True) for pair in zip(play, again, strict=True))
+
+
+def _limit(task: Task, max_steps: int | None) -> int:
+    return max_steps or task._step_limit or task.default_max_steps
 
 
 @jax.jit(static_argnames="steps")
@@ -74,13 +84,14 @@ def _random_actions(policy: RandomPolicy) -> Array:
     return actions.reshape(HOST_EPISODES, MOST_STEPS, *actions.shape[1:])
 
 
-def _play_on_host(task: HostTask, policy: RandomPolicy, steps: int, max_steps: int) -> RandomPlay:
+def _play_on_host(task: HostTask, max_steps: int, episodes: Iterable[int]) -> RandomPlay:
+    steps, dtype = min(max_steps, MOST_STEPS), jnp.result_type(float)
     grid = (HOST_EPISODES, steps)
-    actions = np.asarray(_random_actions(policy))
-    observations = np.zeros((*grid, task.observation_space.size), np.float32)
-    play = RandomPlay(observations, np.zeros(grid, np.float32), np.zeros(grid, bool))
+    actions = np.asarray(_random_actions(RandomPolicy(action_space=task.action_space)))
+    observations = np.zeros((*grid, task.observation_space.size), dtype)
+    play = RandomPlay(observations, np.zeros(grid, dtype), np.zeros(grid, bool))
     with contextlib.closing(task.simulator(max_steps)) as simulator:
-        for episode in range(HOST_EPISODES):
+        for episode in episodes:
             observation = simulator.reset(episode)
             for step in range(steps):
                 play.observations[episode, step], play.played[episode, step] = observation, True

@@ -15,7 +15,7 @@ import champion
 memory, actions = champion.INITIAL_MEMORY, []
 for observation, noise in json.load(sys.stdin):
     action, memory = champion.step(observation, memory, noise[: champion.NOISE_SIZE])
-    assert memory.dtype == "float32"
+    assert memory.dtype == champion.REAL
     actions.append(champion.np.asarray(action).tolist())
 assert not {"jax", "sane_jax"} & set(sys.modules)
 print(json.dumps(actions))
@@ -24,13 +24,14 @@ _C = """
 #include <stdio.h>
 #include "champion.h"
 int main(void) {
-    float observation[CHAMPION_OBSERVATION_SIZE], noise[DRAWS], memory[CHAMPION_MEMORY_SIZE + 1];
+    champion_real observation[CHAMPION_OBSERVATION_SIZE], noise[DRAWS];
+    champion_real memory[CHAMPION_MEMORY_SIZE + 1];
     champion_action action[CHAMPION_ACTION_SIZE];
     champion_reset(memory);
     while (fread(observation, sizeof observation, 1, stdin)
            && fread(noise, sizeof noise, 1, stdin)) {
         champion_act(observation, memory, noise, action);
-        for (int i = 0; i < CHAMPION_ACTION_SIZE; i++) printf("%.9g ", (double)action[i]);
+        for (int i = 0; i < CHAMPION_ACTION_SIZE; i++) printf("%.17g ", (double)action[i]);
         printf("\\n");
     }
     return 0;
@@ -66,9 +67,11 @@ def run_c(path, observations, noise):
 def run_onnx(path, observations, noise):
     """The trajectory is the second row of a batch, beside one that runs backwards."""
     session = pytest.importorskip("onnxruntime").InferenceSession(path)
+    shape = session.get_inputs()[0].shape[1:]
+    observations = observations.reshape(-1, *shape)
     sizes = {each.name: each.shape[1] for each in session.get_inputs()}
     initial = json.loads(session.get_modelmeta().custom_metadata_map["initial_memory"])
-    memory, actions = [np.float32([initial, initial])], []
+    memory, actions = [np.array([initial, initial], observations.dtype)], []
     for step in range(len(observations)):
         rows = [-1 - step, step]
         feed = {"observation": observations[rows], "noise": noise[rows, : sizes.get("noise", 0)]}

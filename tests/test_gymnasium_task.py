@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -97,3 +99,42 @@ def test_the_registry_gives_the_defaults():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(SettingError, match=message):
         GymnasiumTask(**settings)
+
+
+def test_a_registered_threshold_holds_only_for_the_registered_reward():
+    def wrapped(wrapper):
+        return GymnasiumTask(factory=lambda: wrapper(gymnasium.make("CartPole-v1")))
+
+    for options in ({}, {"sutton_barto_reward": False}, {"render_mode": "rgb_array"}):
+        assert GymnasiumTask(options=options).target_return == 475
+    changed = {"sutton_barto_reward": True}
+    assert GymnasiumTask(options=changed).target_return is None
+    assert GymnasiumTask(options=changed, target=-0.5).target_return == -0.5
+    assert wrapped(gymnasium.wrappers.FlattenObservation).target_return == 475
+    assert wrapped(lambda env: gymnasium.wrappers.ClipReward(env, 0, 0.1)).target_return is None
+
+
+@pytest.mark.parametrize("source", [np.random.default_rng(0).random, itertools.count().__next__])
+def test_a_simulator_that_ignores_its_seed_is_found_out(source):
+    class Unseeded(Dials):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, source(), *rest
+
+    task = GymnasiumTask(factory=Unseeded, may_truncate=True)
+    with pytest.raises(SettingError, match="ignores its seed"):
+        sane_jax.check_task(task)
+    with pytest.warns(UserWarning, match="ignores its seed"):
+        sane_jax.check_task(task, strict=False)
+
+
+def test_an_edited_environment_is_described_again():
+    class Edited(Dials):
+        pass
+
+    task = GymnasiumTask(factory=Edited, may_truncate=True)
+    Edited.action_space = spaces.MultiDiscrete([5, 5])
+    sane_jax.check_task(task)
+    assert task.action_space == sane_jax.MultiDiscrete([5, 5])
+    Edited.action_space = spaces.MultiDiscrete([6, 6])
+    assert GymnasiumTask(factory=Edited).action_space == sane_jax.MultiDiscrete([6, 6])

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.exporters.capture import capture
-from sane_jax.exporters.source import describe
-from sane_jax.exporters.translate import UntranslatableError
+from sane_jax.exporters.description import describe
+from sane_jax.exporters.operations import UntranslatableError
 from sane_jax.storage.files import atomic_write
 from sane_jax.training.controller import Controller
 
@@ -21,8 +21,8 @@ _SIGNATURE = "A controller exported by sane_jax"
 def export(champion: Controller, path: str | Path) -> dict[str, str]:
     """Write a network as ONNX (.onnx), a NumPy module (.py) or a C header (.h).
 
-    Returns what its observation, memory, noise and action are, in words. An earlier export at
-    `path` is replaced, and any other file is left alone.
+    Returns what its observation, inputs, memory, noise and action are, in words. An earlier export
+    at `path` is replaced, and any other file is left alone.
 
     >>> import tempfile, sane_jax
     >>> champion = sane_jax.train(sane_jax.SANE(), sane_jax.CartPole()).champion(0)

@@ -3,29 +3,40 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from sane_jax.engine.compiler import jaxprs
-from sane_jax.exporters.graph import Cells, Program, Vector, in_order
-from sane_jax.exporters.translate import Translator, UntranslatableError
-from sane_jax.protocols.policy import Policy
+from sane_jax.exporters.graph import Cells
+from sane_jax.exporters.operations import UntranslatableError
+from sane_jax.exporters.program import Program, Vector, in_order
+from sane_jax.exporters.translate import Translator
+from sane_jax.layouts import ArrayLayout
 from sane_jax.training.controller import Controller
 
 
 def capture(champion: Controller) -> Program:
-    observation_size = _count_inputs(champion.policy)
+    if champion.interface is None:
+        raise UntranslatableError("is not a network")
+    reads, gives = champion.interface.observation, champion.interface.action
+    observation_size = sum(array.count for _, array in reads.arrays())
+    dtype = np.dtype(jax.dtypes.canonicalize_dtype(float))
     first_memory, structure = jax.tree.flatten(champion.initial_memory())
     key = jax.random.key(0)
 
-    def step(memory: list[Any], observation: Any, key: Any) -> Any:
-        return champion.act(jax.tree.unflatten(structure, memory), observation, key)
+    def step(memory: list[Any], numbers: Any, key: Any) -> Any:
+        memory = jax.tree.unflatten(structure, memory)
+        action, memory = champion.act(memory, reads.assemble(numbers), key)
+        if gives:
+            action = jnp.concatenate(list(map(jnp.ravel, gives.split(action))), dtype=float)
+        return action, memory
 
     with jax.default_matmul_precision("highest"):
-        traced = jaxprs.trace(step, first_memory, np.zeros(observation_size, np.float32), key)
+        traced = jaxprs.trace(step, first_memory, np.zeros(observation_size, dtype), key)
     kept = _working_memory(traced)
 
-    translator = Translator()
+    translator = Translator(dtype)
     graph = translator.graph
 
     def new_input(name: str, size: int) -> np.ndarray:
@@ -33,9 +44,9 @@ def capture(champion: Controller) -> Program:
 
     observation = Cells(new_input("observation", observation_size))
     initial = np.concatenate([[], *(np.ravel(first_memory[leaf]) for leaf in kept)])
-    memory, ids = list(map(jax.numpy.asarray, first_memory)), new_input("memory", len(initial))
+    memory, ids = list(map(jnp.asarray, first_memory)), new_input("memory", len(initial))
     for leaf in kept:
-        if memory[leaf].dtype not in (np.float32, bool):
+        if memory[leaf].dtype not in (np.float32, dtype, bool):
             raise UntranslatableError(f"has a memory of {memory[leaf].dtype}")
         own, ids = np.split(ids, [memory[leaf].size])
         memory[leaf] = graph.value(own.reshape(memory[leaf].shape), memory[leaf].dtype)
@@ -45,22 +56,18 @@ def capture(champion: Controller) -> Program:
     if len(initial):
         next_ids = np.concatenate([graph.ids(updated[leaf]).ravel() for leaf in kept])
         next_memory = graph.vector(Cells(next_ids))
+    result = traced.outputs[0]
+    plain = ArrayLayout(result.shape, dtype.name if result.dtype.kind == "f" else "int64")
     return Program(
         steps=in_order(filter(None, [action, next_memory])),
         action=action,
         next_memory=next_memory,
-        observation_size=observation_size,
+        observation_layout=reads,
+        observation_names=champion.interface.observation_names,
+        action_layout=gives or plain,
         noise_size=translator.draws,
-        initial_memory=initial.astype(np.float32),
-        action_shape=traced.outputs[0].shape,
-        discrete=traced.outputs[0].dtype.kind != "f",
+        initial_memory=initial.astype(dtype),
     )
-
-
-def _count_inputs(policy: Policy) -> int:
-    if policy.normalizer is None:
-        raise UntranslatableError("is not a network")
-    return policy.normalizer.size
 
 
 def _working_memory(traced: jaxprs.Traced) -> list[int]:

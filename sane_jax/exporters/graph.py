@@ -1,57 +1,21 @@
-"""A controller as a list of steps on flat float32 vectors, which every format can spell.
+"""Building a program's steps from operations on arrays of any shape.
 
-While the list is built, an array that depends on the inputs is held as `Cells`: for each of its
-elements, a number that says where in which vector it lies. Reshaping, slicing and broadcasting
-then move numbers about, and leave nothing in the exported code.
+An array that depends on the inputs is held as `Cells`: for each of its elements, a number that
+says where in which vector it lies. Reshaping, slicing and broadcasting then move those numbers
+about, and leave a step in the program only where arithmetic needs the elements side by side.
 """
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from sane_jax.exporters.operations import REWRITES
+from sane_jax.exporters.program import Matmul, Vector, View
 
 _NEUTRAL = {"add": 0, "mul": 1}
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Vector:
-    """`op` is one of operations.ELEMENTWISE, whose operands have this size or size 1, or:
-
-    input        `data` is its name
-    constant     `data` is its values
-    slice        `data` is the first index
-    take         `data` is the indices
-    product      `data` is the matrix
-    concatenate
-    argmax       the first largest element's index, as a vector of one
-    largest      that element
-    """
-
-    op: str
-    size: int
-    operands: tuple["Vector", ...] = ()
-    data: Any = None
-
-
-class Program(NamedTuple):
-    """One step of a controller. Its inputs are named observation, memory and noise."""
-
-    steps: list[Vector]  # each after its operands
-    action: Vector
-    next_memory: Vector | None
-    observation_size: int
-    noise_size: int
-    initial_memory: Float[np.ndarray, " memory"]
-    action_shape: tuple[int, ...]
-    discrete: bool
-
-    @property
-    def memory_size(self) -> int:
-        return len(self.initial_memory)
+_SMALL_TABLE = 256  # numbers, which take less room than the code that would spare them
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,8 +26,22 @@ class Cells:
 Value: TypeAlias = Any  # Cells, or an array that is known before the controller runs
 
 
+def contents(value: Value) -> np.ndarray:
+    return value.ids if isinstance(value, Cells) else np.asarray(value)
+
+
+def rearranged(value: Value, array: np.ndarray) -> Value:
+    """`array`, which was made from the value's contents, as a value of the same kind."""
+    return Cells(array) if isinstance(value, Cells) else array
+
+
+def transposed(value: Value, axes: Any) -> Value:
+    return rearranged(value, contents(value).transpose(axes))
+
+
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
         self._vectors: list[Vector] = []
         self._starts = [0]  # each vector's first cell, and the first that is free
         self._gathered: dict[bytes, Vector] = {}
@@ -77,7 +55,7 @@ class Graph:
 
     def ids(self, value: Value) -> Int[np.ndarray, "*shape"]:
         if not isinstance(value, Cells):
-            value = self.add(_constant(value), np.shape(value))
+            value = self.add(self._constant(value), np.shape(value))
         return value.ids
 
     def value(self, ids: Any, dtype: Any) -> Value:
@@ -92,7 +70,7 @@ class Graph:
     def vector(self, value: Value) -> Vector:
         """One vector that holds the elements in order."""
         if not isinstance(value, Cells):
-            return _constant(value)
+            return self._constant(value)
         key = value.ids.tobytes()
         if key not in self._gathered:
             self._gathered[key] = self._gather(value.ids.ravel())
@@ -101,32 +79,31 @@ class Graph:
     def elementwise(self, op: str, *operands: Value) -> Value:
         if op in REWRITES:
             return REWRITES[op](self.elementwise, *operands)
-        arrays = np.broadcast_arrays(*(x.ids if isinstance(x, Cells) else x for x in operands))
+        arrays = np.broadcast_arrays(*map(contents, operands))
         variable = [isinstance(operand, Cells) for operand in operands]
         if op in _NEUTRAL and variable.count(True) == 1:
             constants, ids = arrays if variable[1] else arrays[::-1]
             if np.all(constants == _NEUTRAL[op]):
                 return Cells(ids)
-        vectors = []
-        for array, is_variable in zip(arrays, variable, strict=True):
-            flat = array.ravel()
-            flat = flat[:1] if np.all(flat == flat[0]) else flat
-            vectors.append(self.vector(Cells(flat) if is_variable else flat))
-        vector = Vector(op, max(each.size for each in vectors), tuple(vectors))
-        if op == "mul" and not all(variable):
+        # Working in the order in which the elements are stored spares a transpose at each layer.
+        axes = _storage_order(arrays[variable.index(True)]) if any(variable) else None
+        arrays = tuple(array.transpose(axes) for array in arrays)
+        vectors = tuple(map(self._operand, map(rearranged, operands, arrays)))
+        vector = Vector(op, max(each.size for each in vectors), vectors)
+        if op == "mul" and variable.count(True) == 1:
             factors, ids = arrays if variable[1] else arrays[::-1]
             self._scaled[vector] = factors.ravel(), ids.ravel()
-        ids = self.add(vector, (vector.size,)).ids
-        return Cells(np.resize(ids, arrays[0].shape))
+        ids = np.resize(self.add(vector, (vector.size,)).ids, arrays[0].shape)
+        return Cells(ids.transpose(None if axes is None else np.argsort(axes)))
 
-    def sum_rows(self, ids: Int[np.ndarray, "rows columns"]) -> Value:
-        """A sum of constants times variables becomes one matrix product."""
+    def reduce_rows(self, op: str, ids: Int[np.ndarray, "rows columns"]) -> Value:
+        """A sum of constants times variables that the rows share becomes one matrix product."""
         owners = self._owners(ids)
-        if len(owners) == 1 and owners[0] in self._scaled:
-            factors, sources = self._scaled[owners[0]]
-            places = self._locate(ids)[1]
-            return self.product(factors[places], sources[places])
-        return self.product(np.ones(ids.shape), ids)
+        if op == "sum" and len(owners) == 1 and owners[0] in self._scaled:
+            factors, sources = (each[self._locate(ids)[1]] for each in self._scaled[owners[0]])
+            if len(ids) * len(np.unique(sources)) <= max(2 * ids.size, _SMALL_TABLE):
+                return self.product(factors, sources)
+        return self.add(Vector(op, len(ids), (self.vector(Cells(ids)),)), (len(ids),))
 
     def product(
         self, factors: Float[np.ndarray, "rows columns"], ids: Int[np.ndarray, "rows columns"]
@@ -134,16 +111,34 @@ class Graph:
         """Each row's sum of factor times cell. Vectors with no weight in it are left out."""
         used = factors != 0
         if not used.any():
-            return np.zeros(len(ids), np.float32)
+            return np.zeros(len(ids), self.dtype)
         owner = self._locate(ids)[0]
         kept = np.isin(owner, owner[used])
         sources, columns = np.unique(ids[kept], return_inverse=True)
-        matrix = np.zeros((len(ids), len(sources)), np.float32)
-        np.add.at(matrix, (np.nonzero(kept)[0], columns), factors[kept])
+        matrix = np.zeros((len(sources), len(ids)), self.dtype)
+        np.add.at(matrix, (columns, np.nonzero(kept)[0]), factors[kept])
         operand = self.vector(Cells(sources))
         if operand.op == "constant":
-            return matrix @ operand.data
-        return self.add(Vector("product", len(matrix), (operand,), matrix), (len(matrix),))
+            return operand.data @ matrix
+        sizes = Matmul(1, 1, *matrix.shape)
+        return self.add(Vector("matmul", len(ids), (operand, self._constant(matrix)), sizes), (-1,))
+
+    def _constant(self, values: Any) -> Vector:
+        flat = np.asarray(values, self.dtype).ravel()
+        return Vector("constant", flat.size, data=flat)
+
+    def _operand(self, value: Value) -> Vector:
+        """For an elementwise step. A constant that repeats, as a bias does, is stored once."""
+        array = compact = contents(value)
+        for axis in range(array.ndim):
+            first = compact.take([0], axis)
+            compact = first if np.all(compact == first) else compact
+        if compact.size == 1:
+            return self.vector(rearranged(value, compact))
+        if isinstance(value, Cells) or array.size <= _SMALL_TABLE:
+            return self.vector(value)
+        places = np.broadcast_to(np.arange(compact.size).reshape(compact.shape), array.shape)
+        return _pick(self._constant(compact), places.ravel())
 
     def _locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The number of each cell's vector, and its place in that vector."""
@@ -158,39 +153,48 @@ class Graph:
         edges = np.flatnonzero(np.diff(owner)) + 1
         if len(edges) + 1 > len(np.unique(owner)):  # interleaved: join first, and then pick
             distinct, order = np.unique(ids, return_inverse=True)
-            return _pick(self.vector(Cells(distinct)), order)
+            return self._part(self.vector(Cells(distinct)), order)
         pieces = [
-            _pick(self._vectors[number], run)
+            self._part(self._vectors[number], run)
             for number, run in zip(owner[np.r_[0, edges]], np.split(places, edges), strict=True)
         ]
         if all(piece.op == "constant" for piece in pieces):
-            return _constant(np.concatenate([piece.data for piece in pieces]))
+            return self._constant(np.concatenate([piece.data for piece in pieces]))
         return pieces[0] if len(pieces) == 1 else Vector("concatenate", len(ids), tuple(pieces))
 
-
-def in_order(results: Iterable[Vector]) -> list[Vector]:
-    """The vectors that the results need, each after its operands."""
-    ordered: dict[Vector, None] = {}
-    pending = list(results)[::-1]
-    while pending:
-        missing = [operand for operand in pending[-1].operands if operand not in ordered]
-        if missing:
-            pending.extend(missing[::-1])
-        else:
-            ordered[pending.pop()] = None
-    return list(ordered)
+    def _part(self, vector: Vector, places: Int[np.ndarray, " size"]) -> Vector:
+        if vector.op == "constant":
+            return self._constant(vector.data[places])
+        return _pick(vector, places)
 
 
-def _constant(values: Any) -> Vector:
-    flat = np.asarray(values, np.float32).ravel()
-    return Vector("constant", flat.size, data=flat)
+def _storage_order(ids: Int[np.ndarray, "*shape"]) -> Int[np.ndarray, " axes"]:
+    """The axes from the longest stride to the shortest, or as they are if some are broadcast."""
+    long = np.flatnonzero(np.array(ids.shape) > 1)
+    strides = np.array([np.diff(ids.take([0, 1], axis), axis=axis).flat[0] for axis in long])
+    axes = np.arange(ids.ndim)
+    if np.all(strides > 0):
+        axes[long] = long[np.argsort(-strides, kind="stable")]
+    return axes
 
 
 def _pick(vector: Vector, places: Int[np.ndarray, " size"]) -> Vector:
-    if vector.op == "constant":
-        return _constant(vector.data[places])
-    if np.any(np.diff(places) != 1):
+    view = _as_view(places)
+    if view is None:
         return Vector("take", len(places), (vector,), places)
-    if len(places) == vector.size:
+    if len(places) == vector.size and view == View(0, (vector.size,), (1,)):
         return vector
-    return Vector("slice", len(places), (vector,), int(places[0]))
+    return Vector("view", len(places), (vector,), view)
+
+
+def _as_view(places: Int[np.ndarray, " size"]) -> View | None:
+    """The regular grid that the indices form, if they do. It is found from the last axis on."""
+    axes = []
+    while len(places) > 1:
+        steps = np.diff(places)
+        length = 1 + int(np.argmax(np.r_[steps != steps[0], True]))
+        if len(places) % length or np.any(np.diff(places.reshape(-1, length)) != steps[0]):
+            return None
+        axes.append((length, int(steps[0])))
+        places = places[::length]
+    return View(int(places[0]), *zip(*axes[::-1] or [(1, 1)], strict=True))

@@ -3,12 +3,11 @@
 import abc
 import collections
 import textwrap
-from typing import ClassVar
 
 import numpy as np
 
-from sane_jax.exporters.graph import Program, Vector
 from sane_jax.exporters.operations import ELEMENTWISE
+from sane_jax.exporters.program import Program, Vector
 
 LINE_LENGTH = 100
 _LONGEST_FOLDED = 50
@@ -17,9 +16,8 @@ _LONGEST_FOLDED = 50
 class Listing(abc.ABC):
     """A program's tables and statements, in the language of a subclass."""
 
-    language: ClassVar[str]  # a field of operations.Spelling
-
     def __init__(self, program: Program) -> None:
+        self.dtype = program.dtype
         self.tables: list[str] = []
         self.statements: list[str] = []
         self._names: dict[Vector, str] = {}
@@ -45,7 +43,11 @@ class Listing(abc.ABC):
         return f"{stem}{self._counts[stem]}"
 
     @abc.abstractmethod
-    def number(self, value: np.float32) -> str:
+    def template(self, op: str) -> str:
+        """An elementwise operation, with {} for each operand."""
+
+    @abc.abstractmethod
+    def number(self, value: np.floating) -> str:
         """A literal."""
 
     @abc.abstractmethod
@@ -68,7 +70,7 @@ class Listing(abc.ABC):
         if vector.op == "input":
             self._names[vector] = vector.data
         elif vector.op in ELEMENTWISE:
-            template = getattr(ELEMENTWISE[vector.op], self.language)
+            template = self.template(vector.op)
             expression = template.format(*(self._term(each, template) for each in vector.operands))
             if foldable and len(expression) <= _LONGEST_FOLDED:
                 self._folded[vector] = expression
@@ -81,7 +83,7 @@ class Listing(abc.ABC):
 
     def _term(self, vector: Vector, template: str) -> str:
         if vector in self._folded:
-            is_infix = getattr(ELEMENTWISE[vector.op], self.language).startswith("{}")
+            is_infix = self.template(vector.op).startswith("{}")
             is_argument = template.rstrip(")").endswith(("({}", ", {}"))
             return (
                 f"({self._folded[vector]})"
@@ -93,36 +95,11 @@ class Listing(abc.ABC):
         return self.element(vector)
 
     def rows(self, values: np.ndarray, brackets: str) -> str:
-        """An array's literal, which takes several lines unless it is short."""
+        """A vector's literal, which takes several lines unless it is short."""
         opening, closing = brackets[0], brackets[1]
         spell = str if values.dtype.kind == "i" else self.number
-        if values.ndim == 2:
-            lines = "\n".join(f"{self.rows(row, brackets)}," for row in values)
-        else:
-            lines = ", ".join(map(spell, values))
-            if len(lines) < LINE_LENGTH - 12:
-                return f"{opening}{lines}{closing}"
-            lines = textwrap.fill(lines, LINE_LENGTH - 8, break_on_hyphens=False)
+        lines = ", ".join(map(spell, values))
+        if len(lines) < LINE_LENGTH - 12:
+            return f"{opening}{lines}{closing}"
+        lines = textwrap.fill(lines, LINE_LENGTH - 8, break_on_hyphens=False)
         return f"{opening}\n{textwrap.indent(lines, '    ')}\n{closing}"
-
-
-def describe(program: Program) -> dict[str, str]:
-    """The inputs and the output in words."""
-    count = int(np.prod(program.action_shape))
-    action = "whole, from 0" if program.discrete else "real, within the task's bounds"
-    memory = "carried from step to step, and reset between episodes"
-    noise = "uniform between 0 and 1, drawn afresh for each step"
-
-    def numbers(count: int, meaning: str) -> str:
-        return f"{count} number{'s' * (count > 1)}: {meaning}" if count else "none"
-
-    return {
-        "observation": numbers(program.observation_size, "as the task shows them, unscaled"),
-        "memory": numbers(program.memory_size, memory),
-        "noise": numbers(program.noise_size, noise),
-        "action": numbers(count, action),
-    }
-
-
-def summary(program: Program) -> str:
-    return "\n".join(f"{name:<12} {words}" for name, words in describe(program).items())

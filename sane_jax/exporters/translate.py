@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend import core
 
 from sane_jax.engine.compiler import jaxprs
-from sane_jax.exporters.graph import Cells, Graph, Value, Vector
-from sane_jax.exporters.operations import ELEMENTWISE, REWRITES
+from sane_jax.exporters import tensors
+from sane_jax.exporters.graph import Cells, Graph, Value
+from sane_jax.exporters.operations import ELEMENTWISE, REWRITES, UntranslatableError
+from sane_jax.exporters.program import Vector
 
 # Primitives that only move elements, with the operands that they move. The rest are indices.
 _MOVES = dict.fromkeys(
@@ -25,23 +28,20 @@ _MOVES = dict.fromkeys(
     "scatter": slice(0, 3, 2),
     "select_n": slice(1, None),
 }
-_LINEAR = {"cumsum", "dot_general", "scatter-add"}
-_LARGEST = {"argmax": "argmax", "reduce_max": "largest", "reduce_or": "largest"}
-_SMALLEST = {"argmin": "argmax", "reduce_min": "largest", "reduce_and": "largest"}
+_LINEAR = {"cumsum", "scatter-add"}
+_POOLING = {"reduce_window_max", "reduce_window_min", "reduce_window_sum"}
+_LARGEST = {"argmax": "argmax", "reduce_max": "max_of", "reduce_or": "max_of"}
+_SMALLEST = {"argmin": "argmax", "reduce_min": "max_of", "reduce_and": "max_of"}
 _NOT_FOR_INTEGERS = {"and", "div", "not", "or", "xor"}  # float arithmetic would give other results
-_HELD_TYPES = ("bool", "float32", "int32")
+_HELD_TYPES = ("bool", "float32", "float64", "int32", "int64")
 _MOST_DRAWS = 2**20
-# How jax.random.uniform makes a number from 0 to 1 out of 32 bits.
-_BITS_TO_UNIFORM = [
-    ("shift_right_logical", [9]),
-    ("or", [0x3F800000]),
-    ("bitcast_convert_type", []),
-    ("sub", [1]),
+# How jax.random.uniform makes a number from 0 to 1 out of 32 bits, or out of 64.
+_BITS_TO_UNIFORM: list[tuple[str, list[list[int]]]] = [
+    ("shift_right_logical", [[9], [12]]),
+    ("or", [[0x3F800000], [0x3FF0000000000000]]),
+    ("bitcast_convert_type", [[]]),
+    ("sub", [[1]]),
 ]
-
-
-class UntranslatableError(Exception):
-    """The message completes "The policy ..."."""
 
 
 class _Bits(NamedTuple):
@@ -52,8 +52,8 @@ class _Bits(NamedTuple):
 
 
 class Translator:
-    def __init__(self) -> None:
-        self.graph = Graph()
+    def __init__(self, dtype: np.dtype) -> None:
+        self.graph = Graph(dtype)
         # How many numbers are drawn is known only at the end, so the input is made roomy.
         self._noise = self.graph.add(Vector("input", _MOST_DRAWS, data="noise"), (-1,)).ids
         self._first_draws: dict[tuple[bytes, int], int] = {}
@@ -82,6 +82,8 @@ class Translator:
             return _towards_uniform(name, operands)
         if name in jaxprs.CALLS:
             return self._call(params["jaxpr" if name == "jit" else "call_jaxpr"], operands)
+        if name in ("checkpoint", "remat2"):
+            return self.run(params["jaxpr"], operands)
         if name == "scan":
             return self._scan(equation, operands)
         if name == "while":
@@ -120,13 +122,21 @@ class Translator:
             return (
                 op("square", *operands) if params["y"] == 2 else op("pow", *operands, params["y"])
             )
+        if name == "round" and params["rounding_method"] == lax.RoundingMethod.AWAY_FROM_ZERO:
+            size = op("floor", op("add", op("abs", *operands), 0.5))
+            return op("mul", op("sign", *operands), size)
         if name in (ELEMENTWISE | REWRITES) and not (kind == "i" and name in _NOT_FOR_INTEGERS):
             return op(name, *operands)
         if name == "reduce_sum" or name in (_LARGEST | _SMALLEST):
             ids = self._reduce(name, operands[0].ids, params["axes"])
             return self.graph.value(ids.reshape(result.shape), result.dtype)
-        both_vary = name == "dot_general" and all(isinstance(x, Cells) for x in operands)
-        if name in _LINEAR and not both_vary and not _has_variable_indices(name, operands):
+        if name == "dot_general":
+            return tensors.dot_general(self.graph, operands[0], operands[1], params)
+        if name == "conv_general_dilated":
+            return tensors.convolution(self.graph, operands[0], operands[1], params)
+        if name in _POOLING:
+            return tensors.pooling(self.graph, name, operands[0], params)
+        if name in _LINEAR and not _has_variable_indices(name, operands):
             return self._linear(equation, operands)
         if name in _MOVES:
             raise UntranslatableError("looks values up by an index that depends on its inputs")
@@ -161,23 +171,23 @@ class Translator:
         width = math.prod(ids.shape[axis] for axis in axes)
         rows = np.moveaxis(ids, axes, range(-len(axes), 0)).reshape(-1, width)
         if name == "reduce_sum":
-            return graph.ids(graph.sum_rows(rows))
+            return graph.ids(graph.reduce_rows("sum", rows))
         if name in _SMALLEST:
             rows = graph.elementwise("neg", Cells(rows)).ids
         op = (_LARGEST | _SMALLEST)[name]
-        found = np.stack(
-            [graph.add(Vector(op, 1, (graph.vector(Cells(row)),)), ()).ids for row in rows]
-        )
-        is_negated = name in _SMALLEST and op == "largest"
+        found = graph.reduce_rows(op, rows).ids
+        is_negated = name in _SMALLEST and op == "max_of"
         return graph.elementwise("neg", Cells(found)).ids if is_negated else found
 
     def _linear(self, equation: Any, operands: list[Value]) -> Value:
         """The matrix of a linear operation is its Jacobian."""
         result = equation.outvars[0].aval
-        if result.dtype != np.float32:
+        if result.dtype.kind != "f":
             raise UntranslatableError(f"uses {equation.primitive.name} on whole numbers")
         places = [place for place, operand in enumerate(operands) if isinstance(operand, Cells)]
-        zeros = [np.zeros(x.ids.shape, np.float32) if isinstance(x, Cells) else x for x in operands]
+        zeros = [
+            np.zeros(x.ids.shape, result.dtype) if isinstance(x, Cells) else x for x in operands
+        ]
         bind = functools.partial(equation.primitive.bind, **equation.params)
         blocks = jax.jacfwd(bind, places)(*zeros)
         matrix = np.hstack([np.reshape(block, (result.size, -1)) for block in blocks])
@@ -242,6 +252,7 @@ def _has_variable_indices(name: str, operands: Sequence[Value]) -> bool:
 def _towards_uniform(name: str, operands: Sequence[Any]) -> _Bits | Cells:
     bits, *others = operands
     constants = [x.item() if isinstance(x, np.ndarray) and x.size == 1 else None for x in others]
-    if not isinstance(bits, _Bits) or (name, constants) != _BITS_TO_UNIFORM[bits.steps]:
+    expected, allowed = _BITS_TO_UNIFORM[bits.steps] if isinstance(bits, _Bits) else ("", [])
+    if name != expected or constants not in allowed:
         raise UntranslatableError("draws random bits, and only uniform draws can be exported")
     return bits.noise if name == "sub" else _Bits(bits.noise, bits.steps + 1)

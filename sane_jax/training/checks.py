@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,13 +15,18 @@ from sane_jax.engine.shapes import Signature, outline, signature
 from sane_jax.engine.traces import code_digest
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.failures import describe_failure, locate
-from sane_jax.layouts import ArrayLayout, Layout, layout_of
+from sane_jax.layouts import ArrayLayout, layout_of
 from sane_jax.protocols.policy import PolicyFunction
-from sane_jax.protocols.task import Episode, Task
-from sane_jax.random_play import RandomPolicy, play_at_random
+from sane_jax.protocols.task import Episode, HostTask, Task
+from sane_jax.random_play import RandomPolicy, play_at_random, repeats
 from sane_jax.spaces import ActionSpace, Box, check_action_space
 
 _PURITY = "Keep all that changes in the state, and draw random numbers from the key."
+_UNSEEDED = (
+    "has a simulator that ignores its seed: the same seed and actions gave another episode. So a "
+    "run can't be repeated, and its networks don't meet the same starts. Call "
+    "super().reset(seed=seed), and draw all random numbers from self.np_random."
+)
 _STRUCTURE = "Use Box(low, high, shape=...) for an image, and Box.nested for a pytree of Boxes."
 _ADVICE: dict[Any, str] = {
     jax.errors.TracerBoolConversionError: (
@@ -49,6 +55,7 @@ def check_task(task: Task, *, max_steps: int | None = None, strict: bool = True)
     """
     if not isinstance(task, Task):
         raise SettingError("task", f"must be an instance of a sane_jax.Task, not {task!r}.")
+    task.check()  # again, since the code behind an adapter may have changed
     _check_declarations(task)
     if not task.runs_on_host:
         _check_functions(signature(task), task.action_space)  # type: ignore[arg-type]
@@ -140,17 +147,16 @@ def _check_observation_space(task: Task) -> None:
     shown = layout_of(
         jax.eval_shape(lambda: task.observe(jax.tree.map(jnp.asarray, task.reset(key))))
     )
-    declared = task.observation_space.layout
+    declared, names = task.observation_space.layout, task.observation_names
+    if names and (isinstance(names, str) or len(names) != declared.size):
+        problem = f"must list one name for each of {declared.size} inputs, not {names!r}."
+        raise _fault(task, "observation_names", problem)
     if shown.size != declared.size:
         problem = f"has {declared.size} ranges, but the observation has {shown.size} numbers."
         raise _fault(task, "observation_space", problem)
     if shown != ArrayLayout((declared.size,)) and shown.arrays() != declared.arrays():
-        problem = f"is for {_shapes(declared)}, but observe returns {_shapes(shown)}."
+        problem = f"is for {declared}, but observe returns {shown}."
         raise _fault(task, "observation_space", f"{problem} {_STRUCTURE}")
-
-
-def _shapes(layout: Layout) -> str:
-    return ", ".join(f"{name}{list(array.shape)}" for name, array in layout.arrays())
 
 
 @functools.lru_cache(maxsize=64)
@@ -241,6 +247,10 @@ def _outline(tree: Any) -> str:
 def _check_values(task: Task, max_steps: int | None, strict: bool) -> None:
     with _explained(task, "step"):
         play = play_at_random(task, max_steps)
+        if isinstance(task, HostTask) and not repeats(task, play, max_steps):
+            if strict:
+                raise SettingError(type(task).__name__, _UNSEEDED)
+            warnings.warn(f"{type(task).__name__} {_UNSEEDED}", stacklevel=1)
     bad_inputs = ~np.isfinite(play.observations)
     bad = play.played & (bad_inputs.any(axis=-1) | ~np.isfinite(play.rewards))
     spoilt = bad.any(axis=1)

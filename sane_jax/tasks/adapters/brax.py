@@ -38,11 +38,14 @@ class BraxTask(TargetTask):
 
     def check(self) -> None:
         check_mapping("options", self.options)
-        _ = self._environment  # so that a wrong name is refused now
+        if not self.skip_checks:
+            _make.cache_clear()  # a user's environment may have changed since it was last made
+            vars(self).pop("observation_space", None)
+        _ = self._environment  # so that a wrong option is refused now
 
     @property
     def skip_checks(self) -> bool:
-        return super().skip_checks and type(self._environment).__module__.startswith("brax.")
+        return super().skip_checks and _class_of(self.name).__module__.startswith("brax.")
 
     @property
     def action_space(self) -> Box:  # type: ignore[override]
@@ -71,15 +74,19 @@ class BraxTask(TargetTask):
     @property
     def _environment(self) -> Any:
         backend = {} if self.backend is None else {"backend": self.backend}
-        return _make(self.name, Options({**self.options, **backend}))
+        return _make(self.name, _class_of(self.name), Options({**self.options, **backend}))
+
+
+def _class_of(name: str) -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):  # MJX prints which back ends it lacks
+        registered = import_extra("brax.envs")._envs
+    if name not in registered:
+        advice = suggest(name, registered)
+        raise SettingError("name", f"must be a Brax environment, not {name}. {advice}")
+    return registered[name]
 
 
 @functools.cache
-def _make(name: str, options: Options) -> Any:
-    with contextlib.redirect_stdout(io.StringIO()):  # MJX prints which back ends it lacks
-        environments = import_extra("brax.envs")
-    if name not in environments._envs:
-        advice = suggest(name, environments._envs)
-        raise SettingError("name", f"must be a Brax environment, not {name}. {advice}")
-    with blaming_options(name):
-        return environments.get_environment(name, **options)
+def _make(name: str, kind: Any, options: Options) -> Any:
+    with blaming_options(name), jax.ensure_compile_time_eval():  # it must outlive any trace
+        return kind(**options)

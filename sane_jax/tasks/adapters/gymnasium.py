@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,20 +11,17 @@ from jaxtyping import Float
 
 from sane_jax.component import Options
 from sane_jax.errors import SettingError
+from sane_jax.layouts import ArrayLayout, Layout
 from sane_jax.protocols.task import HostTask, Simulator, Task
-from sane_jax.spaces import ActionSpace, Box, Discrete, MultiDiscrete
-from sane_jax.tasks.adapters.outside import (
-    TargetTask,
-    blaming_options,
-    check_mapping,
-    import_extra,
-    observation_box,
-)
+from sane_jax.spaces import ActionSpace, Box
+from sane_jax.tasks.adapters.foreign_spaces import Leaf, actions_of, discrete, observations_of, real
+from sane_jax.tasks.adapters.outside import TargetTask, blaming_options, check_mapping, import_extra
 
 
 class _Description(NamedTuple):
     observation_space: Box
     action_space: ActionSpace
+    action_layout: Layout
     time_limit: int | None
     reward_threshold: float | None
 
@@ -32,7 +30,8 @@ class GymnasiumTask(HostTask, TargetTask):
     """A Gymnasium environment, stepped on the host without its TimeLimit wrapper.
 
     The registered limit is only the default of `max_steps`, and the registered reward threshold
-    the default of `target`. Observations are flattened by `gymnasium.spaces.flatten`.
+    the default of `target`, unless an option or a wrapper has changed the environment. Champions
+    take the environment's own observations, and give its own actions.
     """
 
     #: A registered id. "module:Name-v0" imports the module that registers it.
@@ -51,6 +50,7 @@ class GymnasiumTask(HostTask, TargetTask):
         check_mapping("options", self.options)
         if "max_episode_steps" in self.options:
             raise SettingError("options.max_episode_steps", "has no effect. Set max_steps.")
+        _describe.cache_clear()  # the environment's code may have changed since it was last made
         _ = self._description  # so that a wrong name is refused now
 
     @property
@@ -66,6 +66,10 @@ class GymnasiumTask(HostTask, TargetTask):
         return self._description.action_space
 
     @property
+    def action_layout(self) -> Layout:  # type: ignore[override]
+        return self._description.action_layout
+
+    @property
     def default_max_steps(self) -> int:  # type: ignore[override]
         return self._description.time_limit or Task.default_max_steps
 
@@ -75,7 +79,7 @@ class GymnasiumTask(HostTask, TargetTask):
 
     def simulator(self, max_steps: int) -> Simulator:
         environment = _make(self.name, self.factory, Options(self.options))
-        return _Copy(environment, 0 if self.may_truncate else max_steps)
+        return _Copy(environment, self.action_layout, 0 if self.may_truncate else max_steps)
 
     @property
     def _description(self) -> _Description:
@@ -83,9 +87,9 @@ class GymnasiumTask(HostTask, TargetTask):
 
 
 class _Copy:
-    def __init__(self, environment: Any, promised_steps: int) -> None:
+    def __init__(self, environment: Any, actions: Layout, promised_steps: int) -> None:
         self._environment, self._promised_steps, self._steps = environment, promised_steps, 0
-        self._convert = _actions(environment.action_space)[1]
+        self._convert = _converter(actions)
         space, spaces = environment.observation_space, import_extra("gymnasium.spaces")
         is_box = isinstance(space, spaces.Box)
         self._flatten = np.ravel if is_box else functools.partial(spaces.flatten, space)
@@ -124,35 +128,67 @@ def _make(name: str, factory: Callable[..., Any] | None, options: Options) -> An
 def _describe(name: str, factory: Callable[..., Any] | None, options: Options) -> _Description:
     gymnasium = import_extra("gymnasium")
     with contextlib.closing(_make(name, factory, options)) as environment:
-        spec = environment.spec
-        if factory is None:
-            spec = gymnasium.spec(spec.id)  # as it was before the limit was taken off
         if not environment.observation_space.is_np_flattenable:
             raise SettingError("name", "has observations of no fixed size, which aren't supported.")
-        flat = gymnasium.spaces.flatten_space(environment.observation_space)
+        spec = environment.spec
+        registered = spec and gymnasium.registry.get(spec.id, spec)
         return _Description(
-            observation_box(flat.low, flat.high),
-            _actions(environment.action_space)[0],
-            spec and spec.max_episode_steps,
-            spec and spec.reward_threshold,
+            observations_of(environment.observation_space, _observed_leaf),
+            *actions_of(environment.action_space, _action_leaf),
+            spec and (registered if factory is None else spec).max_episode_steps,
+            spec.reward_threshold if spec and _is_unchanged(environment, registered) else None,
         )
 
 
-def _actions(space: Any) -> tuple[ActionSpace, Callable[[np.ndarray], Any]]:
-    """This package's space, and the function from its actions to the environment's."""
+def _is_unchanged(environment: Any, registered: Any) -> bool:
+    """Whether the environment surely pays as the one for which its threshold was set."""
+    gymnasium = import_extra("gymnasium")
+    parameters = inspect.signature(type(environment.unwrapped)).parameters
+    usual = {name: each.default for name, each in parameters.items()} | registered.kwargs
+    for name, value in environment.unwrapped.spec.kwargs.items():
+        if name != "render_mode" and not (name in usual and repr(value) == repr(usual[name])):
+            return False
+    wrappers = gymnasium.wrappers
+    harmless = wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit
+    own = {wrapper.name for wrapper in registered.additional_wrappers}
+    while environment is not environment.unwrapped:
+        is_harmless = isinstance(environment, (*harmless, gymnasium.ObservationWrapper))
+        if not is_harmless and environment.class_name() not in own:
+            return False
+        environment = environment.env
+    return True
+
+
+def _observed_leaf(space: Any) -> Leaf:
+    """In the order of `gymnasium.spaces.flatten`."""
     spaces = import_extra("gymnasium.spaces")
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _action_leaf(space)
+    flat = spaces.flatten_space(space)
+    shape = space.shape if isinstance(space, spaces.Box | spaces.MultiBinary) else flat.shape
+    return real(flat.low.reshape(shape), flat.high.reshape(shape), shape)
 
-    def shaped(action: np.ndarray) -> np.ndarray:
-        return action.reshape(space.shape).astype(space.dtype)
 
+def _action_leaf(space: Any) -> Leaf:
+    spaces = import_extra("gymnasium.spaces")
     if isinstance(space, spaces.Discrete):
-        first = int(space.start)
-        return Discrete(int(space.n)), lambda action: int(action) + first
+        return discrete(space.n, space.start, space.dtype)
     if isinstance(space, spaces.MultiDiscrete):
-        return MultiDiscrete(space.nvec.ravel()), lambda action: shaped(action) + space.start
+        return discrete(space.nvec, space.start, space.dtype)
     if isinstance(space, spaces.MultiBinary):
-        return MultiDiscrete([2] * int(np.prod(space.shape))), shaped
+        return discrete(np.full(space.shape, 2), 0, space.dtype)
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        return Box(space.low, space.high), shaped
-    problem = f"has the actions {space}. Use Discrete, MultiDiscrete, MultiBinary or a float Box."
-    raise SettingError("name", problem)
+        return real(space.low, space.high, space.shape, space.dtype)
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        low = space.low.astype(np.int64)
+        return discrete(space.high - low + 1, low, space.dtype)._replace(ordered=True)
+    raise SettingError("name", f"has the actions {space}, which are not bounded numbers.")
+
+
+def _converter(layout: Layout) -> Callable[[np.ndarray], Any]:
+    """From a policy's action to the environment's. It runs at every step of every copy."""
+    if not isinstance(layout, ArrayLayout):
+        return lambda action: layout.restore(action.ravel())
+    if layout.choices and not layout.shape:
+        return lambda action: int(action.item()) + layout.start[0]
+    return layout.decode

@@ -12,15 +12,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from sane_jax.component import Options
 from sane_jax.errors import SettingError, suggest
+from sane_jax.layouts import Layout
 from sane_jax.protocols.task import FAST_KEYS
-from sane_jax.spaces import ActionSpace, Box, Discrete
-from sane_jax.tasks.adapters.outside import (
-    TargetTask,
-    blaming_options,
-    check_mapping,
-    import_extra,
-    observation_box,
-)
+from sane_jax.spaces import ActionSpace, Box
+from sane_jax.tasks.adapters.foreign_spaces import Leaf, actions_of, discrete, observations_of, real
+from sane_jax.tasks.adapters.outside import TargetTask, blaming_options, check_mapping, import_extra
 
 # gymnax stores these beside what they come from, and leaves them stale when that changes.
 _DERIVED = {
@@ -39,15 +35,15 @@ class GymnaxState(NamedTuple):
 class _Made(NamedTuple):
     environment: Any
     params: Any
-    observation_space: Any
-    action_space: Any
+    observations: Layout
+    actions: Layout
 
 
 class GymnaxTask(TargetTask):
     """A gymnax environment, stepped without its automatic reset and its time limit.
 
-    The limit is only the default of `max_steps`, which may be longer. Observations are flattened,
-    with discrete ones one-hot.
+    The limit is only the default of `max_steps`, which may be longer. Champions take the
+    environment's own observations, and give its own actions.
     """
 
     name: str = "CartPole-v1"
@@ -65,6 +61,10 @@ class GymnaxTask(TargetTask):
         }
         super().__post_init__()
 
+    def check(self) -> None:
+        if not self.skip_checks:
+            _make.cache_clear()  # a user's environment may have changed since it was last made
+
     @property
     def skip_checks(self) -> bool:
         from_gymnax = type(self._made.environment).__module__.startswith("gymnax.")
@@ -79,17 +79,21 @@ class GymnaxTask(TargetTask):
     def default_max_steps(self) -> int:  # type: ignore[override]
         return int(self.environment_params.max_steps_in_episode)
 
-    @functools.cached_property
+    @property
     def observation_space(self) -> Box:  # type: ignore[override]
-        space = self._made.environment.observation_space(self.environment_params)
-        return observation_box(*np.concatenate(_bounds(space), axis=1))
+        with jax.ensure_compile_time_eval():
+            space = self._made.environment.observation_space(self.environment_params)
+        return observations_of(space, _leaf)
 
-    @functools.cached_property
+    @property
     def action_space(self) -> ActionSpace:  # type: ignore[override]
-        space = self._made.environment.action_space(self.environment_params)
-        if hasattr(space, "spaces"):
-            raise SettingError("name", f"={self.name} has nested actions, which aren't supported.")
-        return Discrete(int(space.n)) if hasattr(space, "n") else Box(*_bounds(space)[0])
+        with jax.ensure_compile_time_eval():
+            space = self._made.environment.action_space(self.environment_params)
+        return actions_of(space, _leaf)[0]
+
+    @property
+    def action_layout(self) -> Layout:  # type: ignore[override]
+        return self._made.actions
 
     @property
     def environment_params(self) -> Any:
@@ -107,7 +111,7 @@ class GymnaxTask(TargetTask):
     def step(
         self, state: GymnaxState, action: Array, key: PRNGKeyArray
     ) -> tuple[GymnaxState, Float[Array, ""], Bool[Array, ""]]:
-        action = action.reshape(self._made.action_space.shape)
+        action = self._made.actions.restore(jnp.ravel(action))
         observation, after, reward, terminated, _ = self._made.environment.step_env(
             key, state.environment, action, self.environment_params
         )
@@ -119,8 +123,11 @@ class GymnaxTask(TargetTask):
         return _make(self.name, self.options)
 
     def _state(self, observation: Any, state: Any) -> GymnaxState:
-        parts = _flatten(self._made.observation_space, observation)
-        return GymnaxState(jax.tree.map(jnp.asarray, state), jnp.concatenate(parts, dtype=float))
+        layout = self._made.observations
+        # Some environments declare a shape that has the right size and nothing more.
+        arrays = zip(layout.split(observation), layout.arrays(), strict=True)
+        shaped = layout.join(jnp.reshape(value, array.shape) for value, (_, array) in arrays)
+        return GymnaxState(jax.tree.map(jnp.asarray, state), layout.flatten(shaped))
 
 
 @functools.cache
@@ -129,10 +136,12 @@ def _make(name: str, options: Options) -> _Made:
     if name not in gymnax.registered_envs:
         advice = suggest(name, gymnax.registered_envs)
         raise SettingError("name", f"must be a gymnax environment, not {name}. {advice}")
-    with blaming_options(name):
-        environment, params = gymnax.make(name, **options)
-    spaces = environment.observation_space(params), environment.action_space(params)
-    return _Made(environment, params, *spaces)
+    with jax.ensure_compile_time_eval():  # what is cached must outlive any trace
+        with blaming_options(name):
+            environment, params = gymnax.make(name, **options)
+        observations = observations_of(environment.observation_space(params), _leaf).layout
+        actions = actions_of(environment.action_space(params), _leaf)[1]
+    return _Made(environment, params, observations, actions)
 
 
 def _as_parameter(name: str, value: Any, defaults: Any) -> Any:
@@ -150,23 +159,8 @@ def _as_parameter(name: str, value: Any, defaults: Any) -> Any:
     raise SettingError(f"params.{name}", f"must be like its default, {default}, not {value!r}.")
 
 
-def _children(space: Any) -> Mapping[Any, Any]:
-    return space.spaces if isinstance(space.spaces, Mapping) else dict(enumerate(space.spaces))
-
-
-def _bounds(space: Any) -> list[Float[np.ndarray, "2 size"]]:
-    if hasattr(space, "spaces"):
-        return [part for child in _children(space).values() for part in _bounds(child)]
-    low, high, shape = (
-        (0, 1, space.n) if hasattr(space, "n") else (space.low, space.high, space.shape)
-    )
-    return [np.array([np.broadcast_to(bound, shape).ravel() for bound in (low, high)], float)]
-
-
-def _flatten(space: Any, value: Any) -> list[Array]:
-    if hasattr(space, "spaces"):
-        children = _children(space).items()
-        return [part for name, child in children for part in _flatten(child, value[name])]
-    return [
-        jnp.ravel(jax.nn.one_hot(value, space.n) if hasattr(space, "n") else jnp.asarray(value))
-    ]
+def _leaf(space: Any) -> Leaf:
+    if isinstance(space, import_extra("gymnax.environments.spaces").Discrete):
+        return discrete(space.n, 0, np.int32)
+    dtype = space.dtype if np.dtype(space.dtype).kind == "f" else np.float32
+    return real(space.low, space.high, space.shape, dtype)

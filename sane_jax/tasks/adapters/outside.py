@@ -5,13 +5,10 @@ import importlib
 from collections.abc import Iterator
 from types import ModuleType
 
-import numpy as np
 from jaxtyping import Array, Bool
-from numpy.typing import ArrayLike
 
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.protocols.task import Episode, Task
-from sane_jax.spaces import Box
 
 
 class TargetTask(Task):
@@ -50,9 +47,3 @@ def blaming_options(name: str) -> Iterator[None]:
 def check_mapping(key: str, value: object) -> None:
     if not isinstance(value, dict):
         raise SettingError(key, f"must map names to values, not {value!r}.")
-
-
-def observation_box(low: ArrayLike, high: ArrayLike) -> Box:
-    """Another library's bounds. A range of no width says nothing about scale, so it is dropped."""
-    empty = np.asarray(low) >= np.asarray(high)
-    return Box(np.where(empty, -np.inf, low), np.where(empty, np.inf, high))
