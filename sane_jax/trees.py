@@ -39,7 +39,7 @@ def put_one(tree: Tree, index: Any, values: Any) -> Tree:
     def put_leaf(leaf: Any, new: Any) -> Any:
         entry = jnp.full(leaf.shape[len(place) :], new, leaf.dtype)
         entry = jax.lax.expand_dims(entry, range(len(place)))
-        corner = [*place, *[0] * (leaf.ndim - len(place))]
+        corner = [*place, *[jnp.zeros_like(place[0])] * (leaf.ndim - len(place))]
         return jax.lax.dynamic_update_slice(leaf, entry, corner, allow_negative_indices=False)
 
     return jax.tree.map(put_leaf, tree, values)
@@ -66,6 +66,10 @@ def merge_axes(tree: Tree, axis: int) -> Tree:
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, axis, axis + 2), tree)
 
 
+def move_axis(tree: Tree, source: int, destination: int) -> Tree:
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, source, destination), tree)
+
+
 def length(tree: Any) -> int:
     return len(jax.tree.leaves(tree)[0])
 
@@ -78,6 +82,26 @@ def stack_on_host(trees: Sequence[Tree]) -> Tree:
         return stacked.astype(jax.dtypes.canonicalize_dtype(stacked.dtype), copy=False)
 
     return jax.tree.map(stack, *trees)
+
+
+def shapes(tree: Any) -> Any:
+    """Each leaf's shape, and the type that JAX gives it."""
+
+    def shape(leaf: Any) -> jax.ShapeDtypeStruct:
+        dtype = leaf.dtype if hasattr(leaf, "dtype") else np.result_type(leaf)
+        dtype = jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True)
+        return jax.ShapeDtypeStruct(np.shape(leaf), dtype)
+
+    return jax.tree.map(shape, tree)
+
+
+def stacked_shapes(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((count, *leaf.shape), leaf.dtype), tree)
+
+
+def one_row(tree: Any) -> Any:
+    """The shapes of one entry of a stack."""
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), tree)
 
 
 def zeros(shapes: Any, leading: tuple[int, ...], library: ModuleType = jnp) -> Any:

@@ -4,9 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jax
 import pytest
 from hypothesis import settings
+
+from sane_jax.storage.cache import use_cache
 
 ROOT = Path(__file__).parent.parent
 CACHE = ROOT / ".jax_cache"
@@ -14,9 +15,10 @@ CACHE = ROOT / ".jax_cache"
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+os.environ["XDG_STATE_HOME"] = str(CACHE / "state")  # where commands note the files named to them
+
 # Compiling is most of the suite's time, so its processes share what they compile.
-jax.config.update("jax_compilation_cache_dir", str(CACHE))
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+use_cache(CACHE / "sane_jax")
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ def play(task, encoding, genome, key_data, step_limit, learning=False):
     episode = jax.lax.while_loop(
         player.is_running, lambda episode: player.transition(episode)[0], player.begin()
     )
-    return episode, *player.judge(episode)
+    return episode, player.judge(episode)
 
 
 _begin = jax.jit(lambda search: search.begin())
@@ -34,7 +34,7 @@ def train(experiment):
         for slot, index in enumerate(batch.genome_index):
             limit = batch.step_limits[slot] * np.int32(not decided)
             genome = trees.take(batch.genomes, index)
-            episode, fitness, succeeded = jax.device_get(
+            episode, verdict = jax.device_get(
                 play(
                     search.task,
                     search.encoding,
@@ -44,18 +44,9 @@ def train(experiment):
                     batch.learning[slot],
                 )
             )
-            succeeded = succeeded & (limit > 0)
-            decided |= succeeded & batch.decisive[slot]
-            rows.append(
-                Outcomes(
-                    limit > 0,
-                    fitness,
-                    succeeded,
-                    episode.steps,
-                    episode.total_reward,
-                    episode.memory,
-                )
-            )
+            verdict = verdict._replace(succeeded=verdict.succeeded & (limit > 0))
+            decided |= verdict.succeeded & batch.decisive[slot]
+            rows.append(Outcomes.of(limit > 0, episode, verdict))
         run, record = _conclude(search, run, batch, trees.stack_on_host(rows))
         history.append(record)
 

@@ -6,8 +6,9 @@ import pytest
 
 import sane_jax
 from sane_jax import SANE, CartPole, Experiment, trees
-from sane_jax.engine.program import program_for
-from sane_jax.engine.shapes import shapes_of, signature
+from sane_jax.engine.compiler.steppers import Unrolled
+from sane_jax.engine.driver import runner_for
+from sane_jax.engine.tracing import trace_job
 
 
 class Countdown(sane_jax.Task):
@@ -88,7 +89,7 @@ def test_the_champion_is_the_network_that_succeeded(fifty):
     replays = jax.vmap(plain.play, in_axes=(None, None, 0, 0, None))(
         search.task, search.encoding, fifty.state.champion, fifty.state.champion_episode, 1_000
     )
-    assert replays[2].all()
+    assert replays[1].succeeded.all()
 
 
 def test_episodes_count_up_to_the_first_success(fifty):
@@ -116,15 +117,15 @@ def test_nan_fitness_never_wins():
 
 def test_memory_and_code_do_not_depend_on_episode_length_or_runs():
     short, long = (
-        signature(Experiment(algorithm=SANE(), task=CartPole(), max_steps=steps).search)
+        trace_job(Experiment(algorithm=SANE(), task=CartPole(), max_steps=steps).search)
         for steps in (10, 2_000_000_000)
     )
     cpu = jax.devices("cpu")[:1]
-    assert program_for(short, cpu, runs=1) is program_for(long, cpu, runs=5_000)
-    assert shapes_of(long).run_bytes < 100_000
+    assert runner_for(short, cpu, runs=1).program is runner_for(long, cpu, runs=5_000).program
+    assert long.shapes.run_bytes < 100_000
 
 
 def test_the_main_job_takes_the_tuned_path():
     search = Experiment(algorithm=SANE(), task=CartPole(pole_length=2.0)).search
-    layout = program_for(signature(search), jax.devices("cpu")[:1], runs=1).layout
-    assert layout.unrolled and layout.lane_axis == -1
+    layout = runner_for(trace_job(search), jax.devices("cpu")[:1], runs=1).program.layout
+    assert layout.stepper == Unrolled()

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from sane_jax import SAMUEL, Foraging, trees
-from sane_jax.engine.compiler import cpu, jaxprs
+from sane_jax.engine.compiler import jaxprs
 from sane_jax.engine.compiler.lanes import call_across_lanes
+from sane_jax.engine.compiler.steppers import CPU_OVERRIDES
 from sane_jax.engine.player import Player
 from sane_jax.tasks.foraging import RULE_FILES, VOCABULARY, enemy_rules
 
@@ -36,7 +37,7 @@ def trials():
     def play(encodings):
         players, episodes = jax.vmap(begin, 0, -1)(encodings)
         traced = jaxprs.trace(step, *trees.take((players, episodes), (..., 0)))
-        across = functools.partial(call_across_lanes, traced, cpu.STEP_OVERRIDES, players)
+        across = functools.partial(call_across_lanes, traced, CPU_OVERRIDES, players)
         return jax.lax.scan(lambda each, _: across(each), episodes, length=TASK.default_max_steps)
 
     files = ([RULE_FILES / f"{name}.rules" for name in names] for names in WRITTEN)

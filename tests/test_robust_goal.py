@@ -26,7 +26,17 @@ def generations(search, validation_scores):
         trained = 1_000 * (number + 1) + np.arange(SIZE * STARTS)
         fitness = np.float32([score] * TRIALS + [*trained])
         steps = np.ones(len(fitness), np.int32)
-        outcomes = Outcomes(batch.step_limits > 0, fitness, fitness >= 9, steps, fitness, ())
+        outcomes = Outcomes(
+            batch.step_limits > 0,
+            fitness,
+            fitness >= 9,
+            steps,
+            fitness,
+            (),
+            0.0 * steps,
+            0.0 * steps,
+            {},
+        )
         run = conclude(search, run, batch, outcomes)
         yield jax.device_get((batch, run))
 

@@ -18,7 +18,7 @@ def set_up_jax(
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
-    from sane_jax.engine import traces
+    from sane_jax.storage.cache import use_cache
 
     if not isinstance(compilation_cache, bool):
         raise SettingError(
@@ -26,18 +26,18 @@ def set_up_jax(
         )
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_enable_compilation_cache", compilation_cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if compilation_cache and not jax.config.values["jax_compilation_cache_dir"]:
-        folder = platformdirs.user_cache_path("sane_jax")
-        if _is_private(folder):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-    chosen = jax.config.values["jax_compilation_cache_dir"]
-    traces.folder = Path(chosen) if compilation_cache and chosen else None
+    use_cache(_cache_folder() if compilation_cache else None)
     if distributed and any(value is not None for value in distributed.values()):
         from sane_jax.cli.hosts import join_hosts
 
         join_hosts(**distributed)
+
+
+def _cache_folder() -> Path | None:
+    if chosen := os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        return Path(chosen, "sane_jax")  # it is pruned, so it must hold no one else's files
+    folder = platformdirs.user_cache_path("sane_jax")
+    return folder if _is_private(folder) else None
 
 
 def _is_private(folder: Path) -> bool:

@@ -2,100 +2,163 @@
 
 import math
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
 from sane_jax import trees
-from sane_jax.engine.backends.devices import free_host_bytes, usable_cores
+from sane_jax.engine.backends import kernel_check
+from sane_jax.engine.backends.cpu import CPU
+from sane_jax.engine.backends.devices import free_bytes, gigabytes, total_bytes
+from sane_jax.engine.backends.gpu import GPU
 from sane_jax.engine.backends.host import HostRunner
+from sane_jax.engine.compiler import fused
+from sane_jax.engine.compiler.digest import digest
 from sane_jax.engine.jobs import Amend, Job, Runner, Update
-from sane_jax.engine.program import Program, program_for
-from sane_jax.engine.shapes import Signature, outline
+from sane_jax.engine.layout import Layout
+from sane_jax.engine.program import Leaves, background, program_for
+from sane_jax.engine.recent import Recent
+from sane_jax.engine.scheduling import scheduler
+from sane_jax.engine.tracing import TracedJob
+from sane_jax.errors import SettingError
 
 SECONDS_PER_UPDATE = 0.25
 
 
 def runner_for(
-    job_signature: Signature,
+    job: TracedJob,
     devices: Sequence[jax.Device],
     runs: int,
     kernel: str = "auto",
     shard: str = "runs",
 ) -> Runner:
     """Its compilation goes on in the background."""
-    if outline(job_signature).task.runs_on_host:
-        return HostRunner(job_signature)
-    return DeviceRunner(program_for(job_signature, devices, runs, kernel, shard))
+    if job.shapes.job.task.runs_on_host:
+        return HostRunner(job)
+    own = jax.local_devices(backend=devices[0].platform)[0]
+    backend = CPU() if own.platform == "cpu" else GPU(total_bytes(own))
+    replicas = len(devices) if shard == "population" else 1
+    runs_each = math.ceil(runs * replicas / len(devices))
+
+    def runner(kernel: str) -> DeviceRunner:
+        return DeviceRunner(job, backend.layout(job, runs_each, kernel, replicas), tuple(devices))
+
+    if kernel not in ("auto", "fused"):
+        return runner(kernel)
+    check = _kernel_checks.get((job.digest, own), lambda: _check_kernel(job, own))
+    hoped = None if isinstance(check, str) else runner("fused")  # compiles while it is checked
+    reason = check if isinstance(check, str) else check.result()
+    if reason and kernel == "fused":
+        raise SettingError("kernel", f"=fused {reason}. Use kernel=auto.")
+    if reason and hoped:
+        warnings.warn(f"The portable path is used, since the fused kernel {reason}.", stacklevel=2)
+    return hoped if hoped and not reason else runner("portable")
 
 
-class DeviceRunner(NamedTuple):
-    program: Program
+_kernel_checks: Recent[Any, str | Future[str | None]] = Recent(256)
 
-    @property
-    def path(self) -> str:
-        return "fused" if self.program.layout.fused else "portable"
+
+def _check_kernel(job: TracedJob, card: jax.Device) -> str | Future[str | None]:
+    """Why the fused kernel can't play the job, or the outcome of trying it."""
+
+    def try_it() -> Future[str | None]:
+        lowered = kernel_check.lower_check(job, card)
+        return background(GPU.compilers).submit(kernel_check.failure, lowered)
+
+    reason = fused.why_not(job.functions.step, job.shapes.player, card)
+    return reason or _kernel_checks.get((digest(job.functions.step[:2]), card), try_it)
+
+
+class DeviceRunner:
+    def __init__(self, job: TracedJob, layout: Layout, devices: tuple[jax.Device, ...]) -> None:
+        self._job, self.program = job, program_for(job, layout, devices)
+        self.device = layout.backend.platform
+        self.path = layout.stepper.path
 
     def wait(self) -> None:
-        self.program.wait()
+        """A program that turns out not to fit is compiled again, for narrower blocks."""
+        devices, data_bytes = self.program.devices, trees.count_bytes(list(self._job.data))
+        # The data may be on the device already, and is then no part of what is free.
+        while self.program.needed_bytes - data_bytes > (free := free_bytes(devices[0])):
+            narrower = self.program.layout.narrower()
+            if narrower is None:
+                raise SettingError(
+                    "task",
+                    f"needs {gigabytes(self.program.needed_bytes)} for the smallest block of "
+                    f"episodes, and {gigabytes(free)} is free. Use a smaller network or less data.",
+                )
+            self.program = program_for(self._job, narrower, devices)
 
     def drive(self, jobs: Job, amend: Amend | None = None) -> Iterator[Update]:
+        self.wait()
         program, count = self.program, trees.length(jobs)
-        workers = min(count, usable_cores() if program.on_one_cpu else 1)
+        workers = min(count, program.layout.backend.workers(len(program.devices)))
         if workers > 1:
-            workers = int(np.clip(free_host_bytes() // program.working_bytes, 1, workers))
-        cohorts = min(count, workers * math.ceil(count / (workers * program.places)))
+            fitting = free_bytes(program.devices[0]) // program.needed_bytes
+            workers = int(np.clip(fitting, 1, workers))
+        cohorts = min(count, workers * math.ceil(count / (workers * program.capacity)))
+        data = program.share(list(self._job.data))
         queue = deque(
-            _drive_cohort(program, jobs, positions, amend)
+            self._drive_cohort(data, jobs, positions, amend)
             for positions in np.array_split(np.arange(count), cohorts)
         )
-        if workers == 1:
+        if workers == 1 and (self.device == "cpu" or jax.process_count() > 1):
             for cohort in queue:
                 yield from cohort
             return
 
-        # XLA lets go of the interpreter while it runs, so each thread keeps a core busy.
+        # XLA lets go of the interpreter while it runs. So each thread keeps a core or the card
+        # busy, while this one deals with the last update.
         with ThreadPoolExecutor(workers, thread_name_prefix="sane_jax_cohort") as pool:
             under_way: dict[Future[Update], Iterator[Update]] = {}
-            while queue or under_way:
-                while queue and len(under_way) < workers:
-                    cohort = queue.popleft()
-                    under_way[pool.submit(next, cohort)] = cohort
+
+            def go_on(cohort: Iterator[Update]) -> None:
+                under_way[pool.submit(next, cohort)] = cohort
+
+            for _ in range(workers):
+                go_on(queue.popleft())
+            while under_way:
                 for finished in wait(under_way, return_when=FIRST_COMPLETED).done:
                     cohort, update = under_way.pop(finished), finished.result()
-                    if update.active.any():
-                        under_way[pool.submit(next, cohort)] = cohort
+                    if update.active.any() or queue:
+                        go_on(cohort if update.active.any() else queue.popleft())
                     yield update
 
+    def _drive_cohort(
+        self, data: Leaves, stack: Job, positions: Int[np.ndarray, " cohort"], amend: Amend | None
+    ) -> Iterator[Update]:
+        program, rows = self.program, self.program.rows_for(len(positions))
+        cohort_tree = jax.tree.structure(scheduler.one_run(self._job.shapes))
+        log_tree = jax.tree.structure(scheduler.Log(0, 0, 0, self._job.record))  # type: ignore[arg-type]
+        padded = np.full(program.capacity, positions[0])
+        padded[rows] = positions
+        active = np.isin(np.arange(program.capacity), rows)
+        jobs = program.send(trees.take(jax.tree.leaves(stack), padded))
+        cohort = jax.tree.unflatten(cohort_tree, program.open(data, jobs, program.send(active)))
+        if amend:
+            cohort = cohort._replace(runs=program.send(amend(padded, program.fetch(cohort.runs))))
 
-def _drive_cohort(
-    program: Program, all_jobs: Job, positions: Int[np.ndarray, " cohort"], amend: Amend | None
-) -> Iterator[Update]:
-    seats = program.seat(len(positions))
-    padded = np.full(program.places, positions[0])
-    padded[seats] = positions
-    active = np.isin(np.arange(program.places), seats)
-    jobs = program.send(trees.take(all_jobs, padded))
-    cohort = program.open(jobs, program.send(active))
-    if amend:
-        cohort = cohort._replace(runs=program.send(amend(padded, program.fetch(cohort.runs))))
+        while active.any():
+            began = time.perf_counter()
+            quota = int(np.clip(program.speed * SECONDS_PER_UPDATE, 1, 2**28))
+            after, entries = program.advance(data, jobs, jax.tree.leaves(cohort), quota)
+            cohort, log = (
+                jax.tree.unflatten(cohort_tree, after),
+                jax.tree.unflatten(log_tree, entries),
+            )
+            runs, active, log = program.fetch((cohort.runs, cohort.active, log))
+            if spent := int(log.spent.max()):
+                program.speed = spent / (time.perf_counter() - began)
 
-    while active.any():
-        began = time.perf_counter()
-        quota = int(np.clip(program.speed * SECONDS_PER_UPDATE, 1, 2**28))
-        cohort, log = program.advance(jobs, cohort, quota)
-        runs, active, log = program.fetch((cohort.runs, cohort.active, log))
-        if spent := int(log.spent.max()):
-            program.speed = spent / (time.perf_counter() - began)
-
-        # Each device has logged into its own stretch of the rows.
-        [rows] = np.nonzero(log.run_index >= 0)
-        device = rows // (len(log.run_index) // program.cohorts)
-        logged = padded[device * program.layout.cohort_size + log.run_index[rows]]
-        records = trees.take(log.records, rows)
-        yield Update(positions, trees.take(runs, seats), active[seats], logged, records)
+            # Each device has logged into its own stretch of the entries.
+            [used] = np.nonzero(log.run_index >= 0)
+            device = used // (len(log.run_index) // program.cohorts)
+            logged = padded[device * program.layout.cohort_size + log.run_index[used]]
+            records = trees.take(log.records, used)
+            yield Update(positions, trees.take(runs, rows), active[rows], logged, records)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from sane_jax.engine.player import Verdict
 from sane_jax.protocols.algorithm import Encoding, Genomes
-from sane_jax.protocols.policy import Memory
-from sane_jax.protocols.task import Task
+from sane_jax.protocols.policy import Memory, Policy
+from sane_jax.protocols.task import Episode, Task
 
 Run: TypeAlias = Any  # a job's state between two batches
 Record: TypeAlias = Any  # a tuple of scalars, logged for each batch
@@ -24,6 +25,7 @@ class Batch(NamedTuple):
     learning: Bool[Array, " slots"]
     decisive: Bool[Array, " slots"]  # whether a success here makes all later slots needless
     plan: Any = ()
+    policy: Policy = None  # type: ignore[assignment]  # by default, that of the job's encoding
 
 
 class Outcomes(NamedTuple):
@@ -35,6 +37,21 @@ class Outcomes(NamedTuple):
     steps: Int[Array, " slots"]
     total_reward: Float[Array, " slots"]
     memory: Memory
+    #: What rounding took from `fitness` and `total_reward`: the exact value is each plus its rest.
+    fitness_rest: Float[Array, " slots"]
+    reward_rest: Float[Array, " slots"]
+    metrics: dict[str, Float[Array, " slots"]]
+
+    @classmethod
+    def of(cls, counted: Bool[Array, " slots"], episodes: Episode, verdicts: Verdict) -> "Outcomes":
+        return cls(
+            counted=counted,
+            steps=episodes.steps,
+            total_reward=episodes.total_reward,
+            reward_rest=episodes.reward_rest,
+            memory=episodes.memory,
+            **verdicts._asdict(),
+        )
 
 
 class Job(Protocol):
@@ -48,7 +65,11 @@ class Job(Protocol):
 
     @property
     def ends_alone(self) -> bool:
-        """Whether a run tends to end in one long episode, which no width of block can hasten."""
+        """Whether a run tends to end with one long episode, which a narrow block plays sooner."""
+
+    @property
+    def starts_per_genome(self) -> int:
+        """A batch's slots come in groups of this many, each of which has a single genome."""
 
     def begin(self) -> Run: ...
 
@@ -73,12 +94,11 @@ class Update(NamedTuple):
 class Runner(Protocol):
     """Does jobs of one shape."""
 
-    @property
-    def path(self) -> str:
-        """How it plays episodes."""
+    device: str  # the kind that it computes on
+    path: str  # how it plays episodes
 
     def wait(self) -> None:
         """Return once it is compiled."""
 
     def drive(self, jobs: Job, amend: Amend | None = None) -> Iterator[Update]:
-        """Run a stack of jobs to their ends. `amend` may change the runs before they start."""
+        """Run what `stack_jobs` made to its end. `amend` may change the runs before they start."""

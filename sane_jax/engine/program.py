@@ -1,136 +1,140 @@
-"""The scheduler, compiled for one shape of job on some devices."""
+"""The scheduler, compiled for one traced job on some devices."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Int
+from jaxtyping import Array, Bool, Int
 
-from sane_jax.engine import traces
-from sane_jax.engine.backends import fused
-from sane_jax.engine.backends.devices import platform_name
+from sane_jax import trees
+from sane_jax.engine import kept_traces
 from sane_jax.engine.backends.lowering import lower_portably
-from sane_jax.engine.compiler import cpu
-from sane_jax.engine.jobs import Job
-from sane_jax.engine.layout import DEVICE_AXIS, Layout, choose_layout
+from sane_jax.engine.layout import DEVICE_AXIS, Layout
+from sane_jax.engine.recent import Recent
 from sane_jax.engine.scheduling import scheduler
-from sane_jax.engine.shapes import Signature, shapes_of
-from sane_jax.errors import SettingError
+from sane_jax.engine.tracing import TracedJob
 
-# With the newer code generator, a second compilation at once would add some 250 MB.
-_compilers = ThreadPoolExecutor(
-    2 if cpu.LEAN_COMPILER else 1, thread_name_prefix="sane_jax_compiler"
-)
+Leaves = list[Array]
+
+
+@functools.cache
+def background(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="sane_jax_compiler")
 
 
 class Program:
-    """Its arrays have a leading axis of `places` for runs. Each device holds one cohort of them or,
-    if the population is what they share out, all the devices hold the same cohort.
+    """It takes and gives lists of leaves, so it serves all jobs whose functions compute the same.
+
+    Its arrays have a leading axis with room for `capacity` runs. Each device holds one cohort of
+    them or, if the population is what they share out, all the devices hold the same cohort.
     """
 
-    def __init__(
-        self, job_signature: Signature, layout: Layout, devices: tuple[jax.Device, ...]
-    ) -> None:
-        self.layout = layout
-        self.on_one_cpu = layout.platform == "cpu" and len(devices) == 1
-        self.cohorts = len(devices) // layout.sharers
-        self.places = self.cohorts * layout.cohort_size
-        spec = PartitionSpec(DEVICE_AXIS if self.cohorts > 1 else None)
-        self._sharding = NamedSharding(Mesh(np.array(devices), (DEVICE_AXIS,)), spec)
-        self._signature = job_signature
-        shapes = shapes_of(job_signature)
-        self.working_bytes = layout.cohort_size * shapes.working_bytes
-        self._place = scheduler.one_place(shapes)
-        self._cohort_tree: Any = jax.tree.structure(self._place)
-        self._stages: list[Any] = []
+    def __init__(self, layout: Layout, devices: tuple[jax.Device, ...]) -> None:
+        self.layout, self.devices = layout, devices
+        self.cohorts = len(devices) // layout.replicas
+        self.capacity = self.cohorts * layout.cohort_size
+        mesh = Mesh(np.array(devices), (DEVICE_AXIS,))
+        self._split = NamedSharding(mesh, PartitionSpec(DEVICE_AXIS if self.cohorts > 1 else None))
+        self._whole = NamedSharding(mesh, PartitionSpec())
+        self._stages: list[Future[jax.stages.Compiled]] = []
         self.speed = 4_096.0  # in steps of a block a second: a timid guess, until it is measured
 
-    def compile(self) -> None:
+    def compile(self, job: TracedJob) -> "Program":
         """Start compiling in the background."""
-        platform = platform_name(self._sharding.mesh.devices[0])
-        for traced in self.trace():
-            try:
-                lowered = traced.lower() if self.on_one_cpu else lower_portably(traced, platform)
-            except NotImplementedError as error:
-                if not self.layout.fused:
-                    raise
-                reason = str(error).splitlines()[0]
-                raise SettingError("kernel", f"=fused can't hold this step. {reason}") from error
-            self._stages.append(_compilers.submit(lowered.compile))
+        compilers = background(self.layout.backend.compilers)
+        self._stages = [compilers.submit(lowered.compile) for lowered in self.lower(job)]
+        return self
 
-    def trace(self) -> Iterator[Any]:
-        """The traced `open` and `advance`, on lists of leaves, to be lowered for any platform."""
-        name = traces.fingerprint(self._signature, self.layout) if self.on_one_cpu else None
-        job_tree, job_leaves = self._signature
+    def lower(self, job: TracedJob) -> Iterator[jax.stages.Lowered]:
+        """`open`, and then `advance`."""
+        layout, like = self.layout, scheduler.one_run(job.shapes)
+        job_tree, cohort_tree = map(jax.tree.structure, (job.shapes.job, like))
 
-        def opening(jobs: list[Any], active: Any) -> list[Any]:
-            cohort = scheduler.open_cohort(self.layout, job_tree.unflatten(jobs), active)
-            return jax.tree.leaves(cohort)
+        def opening(data: Leaves, jobs: Leaves, active: Bool[Array, " runs"]) -> Leaves:
+            functions, stack = job.functions.with_data(data), jax.tree.unflatten(job_tree, jobs)
+            return jax.tree.leaves(scheduler.open_cohort(layout, functions, like, stack, active))
 
-        def advance(jobs: list[Any], cohort: list[Any], quota: Any) -> tuple[list[Any], tuple]:
-            trees = job_tree.unflatten(jobs), self._cohort_tree.unflatten(cohort)
-            after, log = scheduler.advance(self.layout, *trees, quota)
-            return jax.tree.leaves(after), tuple(log)
+        def advance(data: Leaves, jobs: Leaves, cohort: Leaves, quota: Array) -> list[Leaves]:
+            stacks = jax.tree.unflatten(job_tree, jobs), jax.tree.unflatten(cohort_tree, cohort)
+            after, log = scheduler.advance(layout, job.functions.with_data(data), *stacks, quota)
+            return [jax.tree.leaves(after), jax.tree.leaves(log)]
 
-        def traced(function: Any, *arguments: Any, **options: Any) -> Any:
-            label, function = function.__name__, self._for_devices(function)
-            if name:
-                function = traces.kept(f"{name}-{label}", jax.jit(function), *arguments)
-            if self.layout.platform == "cpu":
-                options["compiler_options"] = cpu.COMPILER_OPTIONS
-            return jax.jit(function, out_shardings=self._sharding, **options).trace(*arguments)
+        def placed(tree: Any, sharding: NamedSharding) -> list[jax.ShapeDtypeStruct]:
+            leaves = jax.tree.leaves(trees.shapes(tree))
+            return [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding) for x in leaves]
 
-        def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
-            shape = (self.places, *leaf.shape)
-            return jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=self._sharding)
+        data = placed(list(job.data), self._whole)
+        jobs, cohort, [active], [quota] = (
+            placed(trees.stacked_shapes(each, self.capacity), self._split)
+            for each in (job.shapes.job, like, np.bool_(), np.int32())
+        )
+        yield self._lower(job, opening, data, jobs, active)
+        yield self._lower(job, advance, data, jobs, cohort, quota, donate_argnums=2)
 
-        jobs, active, quota = list(map(stacked, job_leaves)), np.bool_(), np.int32()
-        cohort = list(map(stacked, jax.tree.leaves(self._place)))
-        yield traced(opening, jobs, stacked(active))
-        yield traced(advance, jobs, cohort, stacked(quota), donate_argnums=1)
+    def _lower(
+        self, job: TracedJob, stage: Callable[..., Any], *arguments: Any, **options: Any
+    ) -> jax.stages.Lowered:
+        backend, mesh, spec = self.layout.backend, self._split.mesh, self._split.spec
+        function = backend.rewrite(stage, self.layout)
+        if mesh.size > 1:
+            specs = (PartitionSpec(), *[spec] * (len(arguments) - 1))
+            function = jax.shard_map(
+                function, mesh=mesh, in_specs=specs, out_specs=spec, check_vma=False
+            )
+        elif name := kept_traces.name_of(job, self.layout):
+            name = f"{stage.__name__}-{name}"
+            function = kept_traces.kept(name, backend.platform, jax.jit(function), *arguments)
+        options["compiler_options"] = dict(backend.compiler_options)
+        traced = jax.jit(function, out_shardings=self._split, **options).trace(*arguments)
+        if mesh.size > 1:
+            return lower_portably(traced, backend.platform)
+        return traced.lower(lowering_platforms=(backend.platform,))
 
-    def _for_devices(self, function: Any) -> Any:
-        if self.layout.platform == "cpu" and self.layout.lane_axis == -1:
-            function = cpu.in_few_functions(function)
-        mesh, spec = self._sharding.mesh, self._sharding.spec
-        if mesh.size == 1:
-            return function
-        return jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    @property
+    def stages(self) -> list[jax.stages.Compiled]:
+        """Waits until they are compiled."""
+        return [stage.result() for stage in self._stages]
 
-    def wait(self) -> None:
-        for stage in self._stages:
-            stage.result()
+    @functools.cached_property
+    def needed_bytes(self) -> int:
+        """On each device while one cohort is under way, by XLA's own account."""
+        accounts: list[Any] = [stage.memory_analysis() for stage in self.stages]
+        return max(
+            each.argument_size_in_bytes
+            + each.temp_size_in_bytes
+            + each.output_size_in_bytes
+            - each.alias_size_in_bytes
+            for each in accounts
+        )
 
-    def open(self, jobs: Job, active: Any) -> scheduler.Cohort:
-        return self._cohort_tree.unflatten(self._stages[0].result()(jax.tree.leaves(jobs), active))
+    def open(self, data: Leaves, jobs: Leaves, active: Bool[Array, " runs"]) -> Leaves:
+        return self.stages[0](data, jobs, active)
 
-    def advance(
-        self, jobs: Job, cohort: scheduler.Cohort, quota: int
-    ) -> tuple[scheduler.Cohort, scheduler.Log]:
-        quotas = np.full(self.places, quota, np.int32)
+    def advance(self, data: Leaves, jobs: Leaves, cohort: Leaves, quota: int) -> list[Leaves]:
+        """The cohort further on, and the log."""
+        quotas = np.full(self.capacity, quota, np.int32)
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import broadcast_one_to_all
 
             quotas = self.send(broadcast_one_to_all(quotas))
-        after, log = self._stages[1].result()(*map(jax.tree.leaves, (jobs, cohort)), quotas)
-        return self._cohort_tree.unflatten(after), scheduler.Log(*log)
+        return self.stages[1](data, jobs, cohort, quotas)
 
-    def seat(self, count: int) -> Int[np.ndarray, " count"]:
-        """Places for `count` runs, spread evenly over the devices."""
+    def rows_for(self, count: int) -> Int[np.ndarray, " count"]:
+        """Where `count` runs go, spread evenly over the devices."""
         index, cohort = np.divmod(np.arange(count), self.cohorts)
         return cohort * self.layout.cohort_size + index
 
     def send(self, tree: Any) -> Any:
-        if jax.process_count() == 1:
-            return jax.device_put(tree, self._sharding, may_alias=False)
-        return jax.tree.map(
-            lambda leaf: jax.make_array_from_callback(leaf.shape, self._sharding, leaf.__getitem__),
-            tree,
-        )
+        """A copy on the devices, of arrays with a row for each run."""
+        return _send(tree, self._split, may_alias=False)
+
+    def share(self, data: Leaves) -> Leaves:
+        """The arrays on every device. Those that are there already aren't copied."""
+        return _send(data, self._whole, may_alias=True)
 
     def fetch(self, tree: Any) -> Any:
         """Whole copies on every host, which stay valid when the device reuses its memory."""
@@ -141,23 +145,18 @@ class Program:
         return jax.tree.map(np.array, jax.device_get(tree))
 
 
-def program_for(
-    job_signature: Signature,
-    devices: Sequence[jax.Device],
-    runs: int,
-    kernel: str = "auto",
-    shard: str = "runs",
-) -> Program:
-    if kernel == "fused":
-        fused.check_device(jax.local_devices(backend=devices[0].platform)[0])
-    platform, sharers = platform_name(devices[0]), len(devices) if shard == "population" else 1
-    runs_each = 1 if platform == "cpu" else -(-runs * sharers // len(devices))
-    layout = choose_layout(job_signature, platform, runs_each, kernel == "fused", sharers)
-    return _compiled(job_signature, layout, tuple(devices))
+def _send(tree: Any, sharding: NamedSharding, may_alias: bool) -> Any:
+    if jax.process_count() == 1:
+        return jax.device_put(tree, sharding, may_alias=may_alias)
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__), tree
+    )
 
 
-@functools.lru_cache(maxsize=64)
-def _compiled(job_signature: Signature, layout: Layout, devices: tuple[jax.Device, ...]) -> Program:
-    program = Program(job_signature, layout, devices)
-    program.compile()
-    return program
+_programs: Recent[Any, Program] = Recent(64)
+
+
+def program_for(job: TracedJob, layout: Layout, devices: tuple[jax.Device, ...]) -> Program:
+    """Its compilation goes on in the background."""
+    key = job.digest, layout, devices
+    return _programs.get(key, lambda: Program(layout, devices).compile(job))

@@ -4,11 +4,10 @@ import functools
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from sane_jax import trees
-from sane_jax.engine.jobs import Batch, Job, Outcomes, Record, Run
+from sane_jax.engine.jobs import Batch, Job, Run
 from sane_jax.engine.player import Player
 from sane_jax.protocols.task import Episode
 
@@ -44,12 +43,6 @@ propose = jax.jit(lambda job, run: job.propose(run))
 
 
 @jax.jit
-def conclude(job: Job, run: Run, batch: Batch, outcomes: Outcomes) -> tuple[Run, Record]:
-    run, record = job.conclude(run, batch, outcomes)
-    return run, tuple(record)
-
-
-@jax.jit
 def _example(job: Job) -> Shapes:
     run = begin(job)
     batch = propose(job, run)
@@ -61,17 +54,6 @@ def _example(job: Job) -> Shapes:
 
 def measure(job: Job) -> Shapes:
     return _example.eval_shape(job)
-
-
-def record_shapes(job: Job, shapes: Shapes) -> Record:
-    def per_slot(dtype: Any, shape: tuple[int, ...] = ()) -> Any:
-        return jax.ShapeDtypeStruct((shapes.slots, *shape), dtype)
-
-    memory = jax.tree.map(lambda leaf: per_slot(leaf.dtype, leaf.shape), shapes.episode.memory)
-    outcomes = Outcomes._make(
-        [*map(per_slot, (bool, jnp.float32, bool, jnp.int32, jnp.float32)), memory]
-    )
-    return conclude.eval_shape(job, shapes.run, shapes.batch, outcomes)[1]
 
 
 def signature(job: Job) -> Signature:

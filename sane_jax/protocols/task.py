@@ -35,6 +35,7 @@ class Episode(NamedTuple):
     steps: Int[Array, ""]
     total_reward: Float[Array, ""]
     terminated: Bool[Array, ""]  # by the task; running out of time leaves this false
+    reward_rest: Any = 0.0  # what rounding has taken from `total_reward`
 
 
 class _Inferred:

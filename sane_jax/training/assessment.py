@@ -12,8 +12,8 @@ from sane_jax import trees
 from sane_jax.component import Component, setting
 from sane_jax.engine.backends.devices import find_devices
 from sane_jax.engine.driver import runner_for
-from sane_jax.engine.jobs import Batch, Outcomes
-from sane_jax.engine.shapes import shapes_of, signature
+from sane_jax.engine.jobs import Batch, Outcomes, Runner
+from sane_jax.engine.tracing import stack_jobs, trace_job, unchanging_code
 from sane_jax.errors import SettingError
 from sane_jax.protocols.algorithm import Encoding, Genome
 from sane_jax.protocols.task import Task
@@ -45,6 +45,10 @@ class Assessment(Component):
     def count(self) -> int:
         return self.episodes or self.task.test_episodes
 
+    @property
+    def starts_per_genome(self) -> int:
+        return self.count
+
     def begin(self) -> Bool[Array, ""]:
         return jnp.array(False)
 
@@ -66,25 +70,22 @@ class Assessment(Component):
         return jnp.array(True), (outcomes.total_reward.sum(), outcomes.succeeded.sum())
 
 
-def assess(assessments: Assessment, devices: Sequence[jax.Device]) -> Scores:
-    """Play a stack of assessments."""
-    count, job_signature = trees.length(assessments), signature(trees.take(assessments, 0))
-    totals = np.zeros((2, count))
-    for update in runner_for(job_signature, devices, count).drive(assessments):
+def assess(runner: Runner, first: Assessment, stack: Assessment) -> Scores:
+    """Play what `stack_jobs` made of some assessments."""
+    totals = np.zeros((2, trees.length(stack)))
+    for update in runner.drive(stack):
         totals[:, update.record_positions] = update.records
-    shapes = shapes_of(job_signature)
-    if _succeeded.eval_shape(shapes.player.task, shapes.episode) is None:
+    episode = trace_job(first).shapes.episode
+    if jax.eval_shape(lambda each: first.task.succeeded(each), episode) is None:
         totals[1] = np.nan
-    return Scores(*totals / assessments.count)
-
-
-_succeeded = jax.jit(lambda task, episode: task.succeeded(episode))
+    return Scores(*totals / first.count)
 
 
 class _TestSettings(Component):
     max_steps: int = setting(minimum=1, maximum=2_000_000_000)
 
 
+@unchanging_code()
 def evaluate(
     champions: Sequence[Controller],
     task: Task,
@@ -120,7 +121,8 @@ def evaluate(
         )
         for champion in champions
     ]
-    return assess(trees.stack_on_host(assessments), find_devices(device))
+    runner = runner_for(trace_job(assessments[0]), find_devices(device), len(assessments))
+    return assess(runner, assessments[0], stack_jobs(assessments))
 
 
 def _check_fit(champion: Controller, task: Task) -> None:
@@ -132,6 +134,6 @@ def _check_fit(champion: Controller, task: Task) -> None:
     except (TypeError, ValueError):
         problem = f"shows {len(observation)} inputs, which the champion was not trained to read."
         raise SettingError("task", problem) from None
-    own = getattr(champion.policy, "action_space", task.action_space)
+    own = getattr(champion.policy, "action_space", None) or task.action_space
     if (type(own), own.size) != (type(task.action_space), task.action_space.size):
         raise SettingError("task", f"takes {task.action_space}, but the champion gives {own}.")

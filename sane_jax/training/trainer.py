@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 from sane_jax import trees
-from sane_jax.engine.backends.devices import find_devices, platform_name
+from sane_jax.engine.backends.devices import find_devices
 from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Update
-from sane_jax.engine.shapes import signature
+from sane_jax.engine.tracing import stack_jobs, trace_job, unchanging_code
 from sane_jax.protocols.algorithm import Algorithm
 from sane_jax.protocols.task import Task
 from sane_jax.training.assessment import Assessment, assess
@@ -25,6 +25,7 @@ from sane_jax.training.result import Result
 Observer = Callable[[Sequence[Progress]], None]
 
 
+@unchanging_code()
 def train(
     algorithm: Algorithm,
     task: Task,
@@ -50,6 +51,7 @@ def train(
     return dict(continue_training([progress], device=device, observe=observe))[0]
 
 
+@unchanging_code()
 def train_many(
     experiments: Sequence[Experiment], *, device: str = "auto", observe: Observer | None = None
 ) -> list[Result]:
@@ -69,11 +71,12 @@ def continue_training(
         yield from zip(indices, results, strict=True)
 
 
+@unchanging_code()
 def device_batches(experiments: Sequence[Experiment]) -> list[list[int]]:
     """The indices of the experiments, grouped by the program that they share."""
     batches = defaultdict(list)
     for index, experiment in enumerate(experiments):
-        batches[signature(experiment.search), experiment.kernel, experiment.shard].append(index)
+        batches[trace_job(experiment.search), experiment.kernel, experiment.shard].append(index)
     return list(batches.values())
 
 
@@ -82,6 +85,7 @@ def _fitting(experiment: Experiment, device: str) -> Experiment:
     return experiment
 
 
+@unchanging_code()
 def _train_together(
     progresses: Sequence[Progress], devices: Sequence[jax.Device], observe: Observer
 ) -> list[Result]:
@@ -92,11 +96,11 @@ def _train_together(
     seeds = np.concatenate([each.seeds for each in experiments]).astype(np.uint32)
 
     def for_each_run(jobs: list[Any]) -> Any:
-        return trees.take(trees.stack_on_host(jobs), owner).replace(seed=seeds)
+        return trees.take(stack_jobs(jobs), owner).replace(seed=seeds)
 
     first, assessments = experiments[0], list(map(_blank_assessment, progresses))
-    runner = runner_for(signature(first.search), devices, len(owner), first.kernel, first.shard)
-    tester = runner_for(signature(assessments[0]), devices, len(owner))
+    runner = runner_for(trace_job(first.search), devices, len(owner), first.kernel, first.shard)
+    tester = runner_for(trace_job(assessments[0]), devices, len(owner), first.kernel)
     runner.wait()
     tester.wait()
     compiled = searched = time.perf_counter()
@@ -137,7 +141,7 @@ def _train_together(
     champions = jax.tree.map(
         lambda *leaves: np.concatenate(leaves), *(each.state.champion for each in progresses)
     )
-    scores = assess(for_each_run(assessments).replace(genome=champions), devices)
+    scores = assess(tester, assessments[0], for_each_run(assessments).replace(genome=champions))
     tested = time.perf_counter()
 
     def result(index: int, progress: Progress) -> Result:
@@ -150,7 +154,7 @@ def _train_together(
             progress,
             test_return=test_return,
             generalization=generalization,
-            device=platform_name(devices[0]),
+            device=runner.device,
             path=runner.path,
         )
 

@@ -62,6 +62,15 @@ def _group_caps(root: Path = Path("/")) -> list[int]:
     return caps
 
 
+def gigabytes(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB"
+
+
+def total_bytes(card: jax.Device) -> int:
+    """As much of its memory as JAX may take."""
+    return card.memory_stats()["bytes_limit"]
+
+
 def free_bytes(device: jax.Device) -> int:
     stats = jax.local_devices(backend=device.platform)[0].memory_stats()
     return stats["bytes_limit"] - stats["bytes_in_use"] if stats else free_host_bytes()

@@ -1,9 +1,12 @@
 """Looking inside traced functions."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
@@ -43,7 +46,10 @@ class Traced(NamedTuple):
 
 
 def trace(function: Callable[..., Any], *arguments: Any) -> Traced:
-    closed, outputs = jax.make_jaxpr(function, (), None, True)(*arguments)
+    """The function as it is now, whatever JAX remembers of it, with products in full precision."""
+    precision = jax.config.values["jax_default_matmul_precision"] or "highest"
+    with jax.default_matmul_precision(precision):
+        closed, outputs = jax.make_jaxpr(functools.partial(function), (), None, True)(*arguments)
     source = closed.jaxpr
     opened = core.Jaxpr(
         [],
@@ -54,6 +60,37 @@ def trace(function: Callable[..., Any], *arguments: Any) -> Traced:
         source.debug_info.with_unknown_names(),
     )
     return Traced(_pruned(opened), list(closed.consts), outputs)
+
+
+def argument_shapes(traced: Traced) -> list[jax.ShapeDtypeStruct]:
+    arguments: Any = traced.jaxpr.invars[len(traced.constants) :]
+    return [jax.ShapeDtypeStruct(each.aval.shape, each.aval.dtype) for each in arguments]
+
+
+def without_unused_constants(traced: Traced) -> Traced:
+    jaxpr, arguments = traced.jaxpr, len(traced.jaxpr.invars) - len(traced.constants)
+    kept = [False] * len(traced.constants) + [True] * arguments
+    jaxpr, used = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars), instantiate=kept)
+    return Traced(jaxpr, list(itertools.compress(traced.constants, used)), traced.outputs)
+
+
+def is_elementwise(equation: core.JaxprEqn) -> bool:
+    if equation.primitive.name == "bitcast_convert_type":  # to another width, it changes the shape
+        return equation.invars[0].aval.shape == equation.outvars[0].aval.shape  # type: ignore[attr-defined]
+    return equation.primitive.name in ELEMENTWISE
+
+
+def summing_type(dtype: Any) -> Any:
+    """XLA sums half-precision numbers in single precision."""
+    return jnp.promote_types(dtype, np.float32) if jnp.issubdtype(dtype, jnp.floating) else dtype
+
+
+def largest_array_bytes(traced: Traced) -> int:
+    """Of those that it makes."""
+    made: Any = [each.aval for equation in equations(traced.jaxpr) for each in equation.outvars]
+    return max(
+        (each.size * each.dtype.itemsize for each in made if hasattr(each, "size")), default=0
+    )
 
 
 def hoist(traced: Traced, fixed: int) -> tuple[Traced, Traced]:

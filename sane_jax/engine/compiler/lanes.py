@@ -41,13 +41,17 @@ def call_across_lanes(traced: jaxprs.Traced, overrides: jaxprs.Overrides, *argum
             return list(map(_Value, overrides[name](arrays), axes))
         if not any(axes):
             return list(map(_Value, bind(*arrays)))
-        if name in jaxprs.ELEMENTWISE:
+        if jaxprs.is_elementwise(equation):
             shape = equation.outvars[0].aval.shape  # type: ignore[attr-defined]
             results = bind(*(spread(each, shape) for each in operands))
         elif name in jaxprs.REDUCTIONS and arrays[0].size:
             results = arrays
             for axis in sorted(equation.params["axes"], reverse=True):
                 results = [_fold(jaxprs.REDUCTIONS[name], results[0], axis, store)]
+        elif name == "dot_general" and _is_matrix_times_vector(equation):
+            traced_sum = jaxprs.trace(functools.partial(_as_sum, equation), *_shapes(equation))
+            inputs = [*map(_Value, traced_sum.constants), *operands]
+            return jaxprs.interpret(traced_sum.jaxpr, inputs, _Value, apply)
         elif name in ("concatenate", "stack"):
             results = bind(*map(with_lanes, operands))
         else:
@@ -57,6 +61,33 @@ def call_across_lanes(traced: jaxprs.Traced, overrides: jaxprs.Overrides, *argum
     inputs = [*map(_Value, traced.constants), *(_Value(leaf, -1) for leaf in leaves)]
     outputs = map(with_lanes, jaxprs.interpret(traced.jaxpr, inputs, _Value, apply))
     return jax.tree.unflatten(jax.tree.structure(traced.outputs), outputs)
+
+
+def _shapes(equation: core.JaxprEqn) -> list[Any]:
+    atoms: Any = equation.invars
+    return [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms]
+
+
+def _is_matrix_times_vector(equation: core.JaxprEqn) -> bool:
+    """Such a product reads each weight once, so a library has nothing to gain on plain sums."""
+    (summed, _), (batch, _) = equation.params["dimension_numbers"]
+    sides = _shapes(equation)
+    is_plain = all(side.size and side.dtype != bool for side in sides)
+    return is_plain and min(side.ndim for side in sides) == len(summed) + len(batch)
+
+
+def _as_sum(equation: core.JaxprEqn, left: Any, right: Any) -> Any:
+    """The product, with the axes of both sides put in the order (batch, free, summed)."""
+    summed, batch = equation.params["dimension_numbers"]
+    dtype, rank = equation.outvars[0].aval.dtype, max(left.ndim, right.ndim)  # type: ignore[attr-defined]
+    sides = []
+    for side, its_summed, its_batch in zip((left, right), summed, batch, strict=True):
+        free = [axis for axis in range(side.ndim) if axis not in (*its_batch, *its_summed)]
+        side = side.astype(jaxprs.summing_type(dtype)).transpose(*its_batch, *free, *its_summed)
+        sides.append(
+            jnp.expand_dims(side, range(len(its_batch), len(its_batch) + rank - side.ndim))
+        )
+    return lax.reduce_sum(sides[0] * sides[1], range(rank - len(summed[0]), rank)).astype(dtype)
 
 
 def _fold(combine: Callable[[Any, Any], Any], array: Any, axis: int, store: Any) -> Any:

@@ -34,13 +34,14 @@ def _slice(cells: Cells, *, start_indices: Any, limit_indices: Any, strides: Any
     return cells[tuple(map(slice, start_indices, limit_indices, strides or [1] * cells.ndim))]
 
 
-_REARRANGEMENTS: dict[str, Callable[..., Any]] = {
+REARRANGEMENTS: dict[str, Callable[..., Any]] = {
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda *cells, dimension: np.concatenate(cells, dimension),
     "copy": lambda cells: cells,
     "reshape": lambda cells, new_sizes, dimensions, **_: np.reshape(
         cells if dimensions is None else cells.transpose(dimensions), new_sizes
     ),
+    "reshard": lambda cells, **_: cells,
     "rev": lambda cells, dimensions: np.flip(cells, dimensions),
     "slice": _slice,
     "split": lambda cells, sizes, axis: np.split(cells, np.cumsum(sizes)[:-1], axis),
@@ -53,25 +54,38 @@ _REARRANGEMENTS: dict[str, Callable[..., Any]] = {
 }
 _EXTREMA = {"argmax": lax.gt, "argmin": lax.lt}
 _OTHERS = {"dot_general", "dynamic_slice", "iota", "optimization_barrier"}
-SCALAR_PRIMITIVES = jaxprs.ELEMENTWISE.union(
-    jaxprs.CALLS, _REARRANGEMENTS, jaxprs.REDUCTIONS, _EXTREMA, _OTHERS
-)
+_KNOWN = jaxprs.CALLS.union(REARRANGEMENTS, jaxprs.REDUCTIONS, jaxprs.RANDOM, _EXTREMA, _OTHERS)
+_ON_EMPTY_ARRAYS = jaxprs.CALLS.union(jaxprs.ELEMENTWISE, REARRANGEMENTS)
 
 
 def can_unroll(traced: jaxprs.Traced) -> bool:
-    """Whether the function is small, and made of scalar arithmetic and random draws alone."""
+    return obstacle(traced, MOST_OPERATIONS) is None
+
+
+def obstacle(traced: jaxprs.Traced, most_operations: int) -> str | None:
+    """Why the function isn't small, and made of scalar arithmetic and random draws alone."""
     operations = 0
     for equation in jaxprs.equations(traced.jaxpr):
-        name = equation.primitive.name
-        sizes = [math.prod(_shape(atom)) for atom in (*equation.invars, *equation.outvars)]
-        if name not in SCALAR_PRIMITIVES | jaxprs.RANDOM or not all(
-            0 < size <= LARGEST_ARRAY for size in sizes
-        ):
-            return False
-        if name not in jaxprs.CALLS and name not in _REARRANGEMENTS:
-            operations += max(sizes) * (2 if name == "dot_general" else 1)
+        name, atoms = equation.primitive.name, (*equation.invars, *equation.outvars)
+        if name not in _KNOWN and not jaxprs.is_elementwise(equation):
+            return f"uses {name}"
+        sizes = [math.prod(_shape(atom)) for atom in atoms]
+        if name in jaxprs.CALLS or name in REARRANGEMENTS:
+            work = 0
+        elif name == "dot_general":
+            [(summed, _), _] = equation.params["dimension_numbers"]
+            work = 2 * sizes[-1] * math.prod(_shape(atoms[0])[axis] for axis in summed)
+        else:
+            work = max(sizes, default=0)
+        if max(sizes, default=0) > LARGEST_ARRAY:
+            return f"works on an array of over {LARGEST_ARRAY} numbers"
+        if 0 in sizes and name not in _ON_EMPTY_ARRAYS:
+            return f"uses {name} on an empty array"
+        operations += work
     arguments = sum(math.prod(_shape(variable)) for variable in traced.jaxpr.invars)
-    return max(operations, arguments) <= MOST_OPERATIONS
+    if max(operations, arguments) > most_operations:
+        return f"has over {most_operations:,} operations"
+    return None
 
 
 def to_scalars(tree: Any) -> list[Any]:
@@ -79,10 +93,20 @@ def to_scalars(tree: Any) -> list[Any]:
     return [scalar for leaf in jax.tree.leaves(tree) for scalar in _unpack(leaf)]
 
 
+def scalar_shapes(tree: Any) -> list[jax.ShapeDtypeStruct]:
+    leaves = jax.tree.leaves(tree)
+    return [jax.ShapeDtypeStruct((), leaf.dtype) for leaf in leaves for _ in range(leaf.size)]
+
+
 def from_scalars(scalars: Sequence[Any], like: Any) -> Any:
     remaining = iter(scalars)
     return jax.tree.map(
-        lambda leaf: _pack([next(remaining) for _ in range(leaf.size)], leaf.shape), like
+        lambda leaf: (
+            _pack([next(remaining) for _ in range(leaf.size)], leaf.shape)
+            if leaf.size
+            else jnp.zeros(leaf.shape, leaf.dtype)
+        ),
+        like,
     )
 
 
@@ -90,14 +114,7 @@ def call_on_scalars(
     traced: jaxprs.Traced, scalars: Sequence[Any], overrides: jaxprs.Overrides
 ) -> list[Any]:
     """The scalars of the function's outputs, given those of its arguments."""
-    machine = _ScalarMachine({"optimization_barrier": list, **overrides})
-    remaining = iter([*to_scalars(traced.constants), *scalars])
-    arguments = [
-        machine.store([next(remaining) for _ in range(math.prod(shape))], shape)
-        for shape in map(_shape, traced.jaxpr.invars)
-    ]
-    outputs = jaxprs.interpret(traced.jaxpr, arguments, machine.store_array, machine.apply)
-    return [scalar for cells in outputs for scalar in machine.load(cells)]
+    return ScalarMachine(overrides).call(traced, scalars)
 
 
 def _shape(atom: Any) -> tuple[int, ...]:
@@ -124,12 +141,24 @@ def _pairwise(combine: Callable[[Any, Any], Any], scalars: Sequence[Any]) -> Any
     return combine(_pairwise(combine, scalars[:half]), _pairwise(combine, scalars[half:]))
 
 
-class _ScalarMachine:
+class ScalarMachine:
     """Evaluates a jaxpr with each array held as separate scalars."""
 
     def __init__(self, overrides: jaxprs.Overrides) -> None:
-        self.overrides = overrides
+        self.overrides: jaxprs.Overrides = {"optimization_barrier": list, **overrides}
         self.scalars: list[Any] = []
+
+    def call(self, traced: jaxprs.Traced, scalars: Sequence[Any]) -> list[Any]:
+        remaining = iter([*to_scalars(traced.constants), *scalars])
+        arguments = [
+            self.store([next(remaining) for _ in range(math.prod(shape))], shape)
+            for shape in map(_shape, traced.jaxpr.invars)
+        ]
+        outputs = jaxprs.interpret(traced.jaxpr, arguments, self.store_array, self.apply)
+        return [scalar for cells in outputs for scalar in self.load(cells)]
+
+    def columns(self, operands: list[Cells], shape: tuple[int, ...]) -> list[list[Any]]:
+        return [self.load(np.broadcast_to(cells, shape)) for cells in operands]
 
     def store(self, scalars: Sequence[Any], shape: tuple[int, ...]) -> Cells:
         self.scalars.extend(scalars)
@@ -153,16 +182,13 @@ class _ScalarMachine:
 
     def compute(self, equation: core.JaxprEqn, operands: list[Cells]) -> Any:
         name, params = equation.primitive.name, equation.params
-        if name in _REARRANGEMENTS:
-            return _REARRANGEMENTS[name](*operands, **params)
+        if name in REARRANGEMENTS:
+            return REARRANGEMENTS[name](*operands, **params)
 
         bind = functools.partial(equation.primitive.bind, **params)
         result: Any = equation.outvars[0].aval
-        if name == "not" and result.dtype == bool:  # which Mosaic GPU can't lower as it stands
-            scalars = [lax.bitwise_xor(scalar, True) for scalar in self.load(operands[0])]
-        elif name in jaxprs.ELEMENTWISE:
-            columns = [self.load(np.broadcast_to(cells, result.shape)) for cells in operands]
-            scalars = list(map(bind, *columns))
+        if name in jaxprs.ELEMENTWISE:
+            scalars = list(map(bind, *self.columns(operands, result.shape)))
         elif name in jaxprs.REDUCTIONS:
             rows = self.rows(operands[0], params["axes"])
             scalars = [_pairwise(jaxprs.REDUCTIONS[name], row) for row in rows]
@@ -173,8 +199,10 @@ class _ScalarMachine:
             scalars = self.dot(operands[0], operands[1], params["dimension_numbers"], result.dtype)
         elif name == "dynamic_slice":
             scalars = self.load(self.dynamic_slice(operands[0], operands[1:], result.shape))
+        elif name == "iota":
+            scalars = _unpack(np.indices(result.shape)[params["dimension"]].astype(result.dtype))
         else:
-            scalars = _unpack(np.indices(result.shape, result.dtype)[params["dimension"]])
+            raise NotImplementedError(f"uses {name}")
         return self.store(scalars, result.shape)
 
     def rows(self, cells: Cells, axes: Sequence[int]) -> list[list[Any]]:
@@ -184,8 +212,10 @@ class _ScalarMachine:
         return [self.load(row) for row in cells.reshape(-1, width)]
 
     def dot(self, left: Cells, right: Cells, dimensions: Any, dtype: Any) -> list[Any]:
+        wide = jaxprs.summing_type(dtype)
+
         def product(first: Any, second: Any) -> Any:
-            return lax.convert_element_type(first, dtype) * lax.convert_element_type(second, dtype)
+            return lax.convert_element_type(first, wide) * lax.convert_element_type(second, wide)
 
         sides = []
         for cells, summed, batch in zip((left, right), *dimensions, strict=True):
@@ -194,7 +224,7 @@ class _ScalarMachine:
             sizes = [math.prod(cells.shape[axis] for axis in group) for group in groups]
             sides.append(cells.transpose(*batch, *free, *summed).reshape(sizes))
         return [
-            _pairwise(lax.add, list(map(product, self.load(row), self.load(column))))
+            _pairwise(jnp.add, list(map(product, self.load(row), self.load(column)))).astype(dtype)
             for rows, columns in zip(*sides, strict=True)
             for row in rows
             for column in columns

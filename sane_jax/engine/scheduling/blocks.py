@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.experimental.layout import Layout as MemoryLayout
 from jax.experimental.layout import with_layout_constraint
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
 from sane_jax.engine.jobs import Batch, Job
 from sane_jax.engine.layout import DEVICE_AXIS, Layout
-from sane_jax.engine.player import Player
+from sane_jax.engine.player import Player, Verdict
 from sane_jax.engine.scheduling.burst import REGROUPING_COST, Patience, burst
 from sane_jax.engine.scheduling.queues import for_each_block
+from sane_jax.engine.tracing import Functions
 from sane_jax.protocols.task import Episode
 
 OLD_AGE = 1_024
@@ -29,30 +31,36 @@ class Slots(NamedTuple):
 
     episodes: Episode  # one that has taken no step is yet to be reset
     running: Bool[Array, "runs slots"]
-    fitness: Float[Array, "runs slots"]
-    succeeded: Bool[Array, "runs slots"]
+    verdicts: Verdict
 
 
 def play_round(
-    layout: Layout, jobs: Job, batches: Batch, slots: Slots
+    layout: Layout, functions: Functions, jobs: Job, batches: Batch, slots: Slots
 ) -> tuple[Slots, Int[Array, ""]]:
     """The slots after one burst for each block, and about how many steps of a block that took."""
     chosen, age = _choose(layout, batches, slots)
-    chosen = chosen.ravel()
-    if layout.sharers > 1:
-        chosen &= jnp.arange(len(chosen)) % layout.sharers == lax.axis_index(DEVICE_AXIS)
-    count = chosen.sum()
+    chosen, starts = chosen.ravel(), layout.stepper.starts
+    if layout.replicas > 1:
+        owner = jnp.arange(len(chosen)) // starts % layout.replicas
+        chosen &= owner == lax.axis_index(DEVICE_AXIS)
+    genomes = chosen.reshape(-1, starts).any(axis=1)
+    count = starts * genomes.sum(dtype=jnp.int32)
 
     def play_in_blocks_of(lanes: int) -> tuple[Slots, Array]:
         # With one block, regrouping helps only the runs that wait for their next batch.
         unhurried = (count <= lanes) & (age == OLD_AGE)
-        patience = Patience(jnp.where(unhurried, 2 * lanes * REGROUPING_COST, 0), age)
+        patience = Patience(jnp.int32(2 * lanes * REGROUPING_COST) * unhurried, age)
 
         def play(index: Array, carry: tuple[Slots, Array]) -> tuple[Slots, Array]:
-            slots, steps = _play_block(layout, jobs, batches, carry[0], index, patience)
+            if starts > 1:
+                index = jnp.ravel(index[:, None] * starts + jnp.arange(starts, dtype=jnp.int32))
+                index = jnp.where(
+                    chosen.at[index].get(mode="fill", fill_value=False), index, len(chosen)
+                )
+            slots, steps = _play_block(layout, functions, jobs, batches, carry[0], index, patience)
             return slots, carry[1] + steps + REGROUPING_COST
 
-        return for_each_block(chosen, lanes, play, (slots, jnp.int32(0)))
+        return for_each_block(genomes, lanes // starts, play, (slots, jnp.int32(0)))
 
     if layout.few_lanes == layout.lanes:
         played, steps = play_in_blocks_of(layout.lanes)
@@ -62,8 +70,8 @@ def play_round(
             lambda: play_in_blocks_of(layout.few_lanes),
             lambda: play_in_blocks_of(layout.lanes),
         )
-    if layout.sharers > 1:
-        played = jax.tree.map(lambda leaf: _from_owners(leaf, layout.sharers), played)
+    if layout.replicas > 1:
+        played = jax.tree.map(lambda leaf: _from_owners(leaf, layout.replicas, starts), played)
         steps = lax.pmax(steps, DEVICE_AXIS)
     return played, steps
 
@@ -77,7 +85,7 @@ def _choose(
     def oldest_first() -> tuple[Array, Array]:
         # A run's later episodes matter only if its first fails, so they get only spare lanes.
         share = jnp.maximum(layout.few_lanes // jnp.maximum(slots.running.any(axis=1).sum(), 1), 1)
-        rank = jnp.cumsum(slots.running & batches.decisive, axis=1)
+        rank = jnp.cumsum(slots.running & batches.decisive, axis=1, dtype=jnp.int32)
         return slots.running & (rank <= share), jnp.int32(jnp.iinfo(jnp.int32).max)
 
     def young_first() -> tuple[Array, Array]:
@@ -87,9 +95,9 @@ def _choose(
     return lax.cond(young.any(), young_first, oldest_first)
 
 
-def _from_owners(leaf: Array, devices: int) -> Array:
+def _from_owners(leaf: Array, devices: int, starts: int) -> Array:
     """Every device's copy of the slots, with each slot as the device that plays it has it."""
-    flat = lax.collapse(leaf, 0, 2)
+    flat = leaf.reshape(leaf.shape[0] * leaf.shape[1] // starts, starts, *leaf.shape[2:])
     own = jnp.arange(0, len(flat), devices) + lax.axis_index(DEVICE_AXIS)
     shared = lax.all_gather(flat[jnp.minimum(own, len(flat) - 1)], DEVICE_AXIS, axis=1)
     return lax.collapse(shared, 0, 2)[: len(flat)].reshape(leaf.shape)
@@ -97,6 +105,7 @@ def _from_owners(leaf: Array, devices: int) -> Array:
 
 def _play_block(
     layout: Layout,
+    functions: Functions,
     jobs: Job,
     batches: Batch,
     slots: Slots,
@@ -104,52 +113,60 @@ def _play_block(
     patience: Patience,
 ) -> tuple[Slots, Int[Array, ""]]:
     """Give one burst to the slots at a flat `index`, and return how many steps it took."""
-    width = slots.running.shape[1]
+    stepper, width = layout.stepper, np.int32(slots.running.shape[1])
     real = index < slots.running.size
+    players, episodes = _gather(layout, functions, jobs, batches, slots.episodes, index, real)
 
-    def locate(index: Array) -> tuple[Array, Array]:
-        return lax.div(index, width), lax.rem(index, width)
+    def reset(players: Player, episodes: Episode) -> Episode:
+        choose = stepper.vmap(lambda new, old: trees.select(old.steps == 0, new, old))
+        return choose(stepper.play(functions.reset, players), episodes)
 
-    def move_lanes(tree: Any, source: int, destination: int) -> Any:
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, source, destination), tree)
-
-    def gather(jobs: Job, batches: Batch, stored: Episode, index: Array, real: Array) -> Any:
-        run, slot = layout.materialize(locate(jnp.where(real, index, index[0])))
-        genome_index, keys, step_limits, learning = layout.materialize(
-            trees.gather(batches[1:5], (run, slot))
-        )
-        gathered = (
-            *trees.gather((jobs.task, jobs.encoding), run),
-            layout.materialize(trees.gather(batches.genomes, (run, genome_index))),
-            (keys, jnp.where(real, step_limits, 0), learning),
-            trees.gather(stored, (run, slot)),
-        )
-        task, encoding, genomes, fixed, episodes = move_lanes(gathered, 0, layout.lane_axis)
-        decode = layout.across_lanes(type(encoding).decode)
-        parameters = _in_row_order(decode(encoding, _in_row_order(genomes)))
-        players = Player(task, encoding.policy, parameters, *fixed)
-        reset = layout.across_lanes(
-            lambda player, episode: trees.select(episode.steps == 0, player.begin(), episode)
-        )
-        fresh = jnp.any(episodes.steps == 0)
-        return players, lax.cond(fresh, reset, lambda _, episodes: episodes, players, episodes)
-
-    players, episodes = gather(jobs, batches, slots.episodes, index, real)
-    episodes, steps = burst(layout, players, episodes, patience)
+    fresh = jnp.any(episodes.steps == 0)
+    episodes = lax.cond(fresh, reset, lambda _, episodes: episodes, players, episodes)
+    episodes, steps = burst(layout, functions.step, players, episodes, patience)
     running = players.is_running(episodes)
-    fitness, succeeded = layout.across_lanes(Player.judge)(players, episodes)
-    played = Slots(
-        move_lanes(episodes, layout.lane_axis, 0), running, fitness, succeeded & ~running
+    verdicts = stepper.play(functions.judge, players, episodes)
+    verdicts = verdicts._replace(succeeded=verdicts.succeeded & ~running)
+    played = Slots(trees.move_axis(episodes, stepper.lane_axis, 0), running, verdicts)
+    places = lax.div(index, width), lax.rem(index, width)
+    return layout.backend.store(slots, places, played, real.sum(dtype=jnp.int32)), steps
+
+
+def _gather(
+    layout: Layout,
+    functions: Functions,
+    jobs: Job,
+    batches: Batch,
+    stored: Episode,
+    index: Int[Array, " lanes"],
+    real: Bool[Array, " lanes"],
+) -> tuple[Player, Episode]:
+    """A block's players and episodes. Lanes that aren't `real` have a step limit of 0."""
+    stepper, materialize = layout.stepper, layout.backend.materialize
+
+    def locate(index: Int[Array, " some"]) -> tuple[Array, Array]:
+        width = np.int32(stored.steps.shape[1])
+        index = jnp.where(index < stored.steps.size, index, 0)
+        return materialize((lax.div(index, width), lax.rem(index, width)))
+
+    places = run, slot = locate(index)
+    if stepper.starts > 1:
+        run, slot = locate(index.reshape(-1, stepper.starts).min(axis=1))
+    genome_index, keys, step_limits, learning = materialize(
+        (
+            trees.gather(batches.genome_index, (run, slot)),
+            *trees.gather((batches.keys, batches.step_limits, batches.learning), places),
+        )
     )
-    if layout.platform != "cpu":
-        return trees.put(slots, locate(index), played), steps
-
-    # One loop for all the arrays, which unlike their scatters can join a single function.
-    def put_lane(lane: Int[Array, ""], slots: Slots) -> Slots:
-        return trees.put_one(slots, *trees.gather((places, played), lane))
-
-    places = locate(index)
-    return lax.fori_loop(0, real.sum(), put_lane, slots), steps
+    gathered = (
+        *trees.gather((jobs.task, jobs.encoding, batches.policy), run),
+        materialize(trees.gather(batches.genomes, (run, genome_index))),
+        (keys, jnp.where(real, step_limits, 0), learning),
+        trees.gather(stored, places),
+    )
+    task, encoding, policy, genomes, own, episodes = trees.move_axis(gathered, 0, stepper.lane_axis)
+    parameters = _in_row_order(stepper.map(functions.decode, encoding, _in_row_order(genomes)))
+    return Player(task, policy, parameters, *own), episodes
 
 
 def _in_row_order(tree: Any) -> Any:

@@ -22,30 +22,30 @@ def for_each_block(
 ) -> Carry:
     """Visit the indices where `mask` holds, `width` at a time, padded with `len(mask)`."""
     flags = jnp.pad(mask, (0, -len(mask) % _WORD)).reshape(-1, _WORD).astype(jnp.uint32)
-    words = jnp.sum(flags << np.arange(_WORD, dtype=np.uint32)[None], axis=1)
+    words = jnp.sum(flags << np.arange(_WORD, dtype=np.uint32)[None], axis=1, dtype=jnp.uint32)
     counts = lax.population_count(words).astype(jnp.int32)
-    before, total = jnp.cumsum(counts) - counts, counts.sum()
+    before, total = jnp.cumsum(counts, dtype=jnp.int32) - counts, counts.sum(dtype=jnp.int32)
 
     def visit_block(block: Int[Array, ""], carry: Carry) -> Carry:
-        ranks = block * width + jnp.arange(width)
+        ranks = block * width + jnp.arange(width, dtype=jnp.int32)
         word = _last_at_most(before, ranks)
         index = word * _WORD + _nth_set_bit(
             trees.gather(words, word), ranks - trees.gather(before, word)
         )
         return visit(lax.optimization_barrier(jnp.where(ranks < total, index, len(mask))), carry)
 
-    return lax.fori_loop(0, (total + width - 1) // width, visit_block, carry)
+    return lax.fori_loop(jnp.int32(0), (total + width - 1) // width, visit_block, carry)
 
 
 def _last_at_most(
     ascending: Int[Array, " words"], values: Int[Array, " width"]
 ) -> Int[Array, " width"]:
     def narrow(step: Int[Array, ""], found: Int[Array, " width"]) -> Int[Array, " width"]:
-        tried = lax.min(found + (1 << halvings - 1 - step), len(ascending) - 1)
+        tried = jnp.minimum(found + (1 << halvings - 1 - step), len(ascending) - 1)
         return lax.select(trees.gather(ascending, tried) <= values, tried, found)
 
     halvings = (len(ascending) - 1).bit_length()
-    return lax.fori_loop(0, halvings, narrow, jnp.zeros_like(values))
+    return lax.fori_loop(np.int32(0), np.int32(halvings), narrow, jnp.zeros_like(values))
 
 
 def _nth_set_bit(words: UInt32[Array, " width"], n: Int[Array, " width"]) -> Int[Array, " width"]:

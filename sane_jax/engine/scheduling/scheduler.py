@@ -12,11 +12,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
+from sane_jax.engine.compiler import jaxprs
 from sane_jax.engine.jobs import Batch, Job, Outcomes, Record, Run
 from sane_jax.engine.layout import Layout
 from sane_jax.engine.scheduling.blocks import Slots, play_round
 from sane_jax.engine.scheduling.queues import for_each_block
-from sane_jax.engine.shapes import Shapes, begin, conclude, measure, propose, record_shapes
+from sane_jax.engine.tracing import Functions, Shapes
 
 LOG_ROWS = 4_096
 
@@ -38,35 +39,34 @@ class Log(NamedTuple):
     records: Record
 
 
-def one_place(shapes: Shapes) -> Cohort:
+def one_run(shapes: Shapes) -> Cohort:
     """The shapes of what a cohort holds for each run."""
-    flag, number = shapes.episode.terminated, shapes.episode.total_reward
-    slots = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct((shapes.slots, *leaf.shape), leaf.dtype),
-        Slots(shapes.episode, flag, number, flag),
-    )
+    flag = shapes.episode.terminated
+    slots = trees.stacked_shapes(Slots(shapes.episode, flag, shapes.verdict), shapes.slots)
     return Cohort(shapes.run, flag, flag, shapes.batch, slots)
 
 
-def open_cohort(layout: Layout, jobs: Job, active: Bool[Array, " runs"]) -> Cohort:
-    """New runs for a stack of jobs. Places that aren't `active` are padding."""
+def open_cohort(
+    layout: Layout, functions: Functions, like: Cohort, jobs: Job, active: Bool[Array, " runs"]
+) -> Cohort:
+    """New runs for a stack of jobs. Those that aren't `active` are padding."""
+    begin = jax.vmap(lambda job: jaxprs.call(functions.begin, job))
 
     def begin_group(index: Int[Array, " group"], runs: Run) -> Run:
         real = jnp.where(index < len(active), index, index[0])
-        return trees.put(runs, index, jax.vmap(begin)(trees.gather(jobs, real)))
+        return trees.put(runs, index, begin(trees.gather(jobs, real)))
 
-    blank = trees.zeros(one_place(measure(trees.take(jobs, 0))), active.shape)
+    blank = trees.zeros(like, active.shape)
     runs = for_each_block(active, layout.group_size, begin_group, blank.runs)
     return blank._replace(runs=runs, active=active)
 
 
 def advance(
-    layout: Layout, jobs: Job, cohort: Cohort, quota: Int[Array, " runs"]
+    layout: Layout, functions: Functions, jobs: Job, cohort: Cohort, quota: Int[Array, " runs"]
 ) -> tuple[Cohort, Log]:
     """Work until all runs end, the log is full, or about `quota` steps of a block are spent."""
-    job = trees.take(jobs, 0)
     capacity = max(LOG_ROWS, 8 * layout.cohort_size)
-    records = trees.zeros(record_shapes(job, measure(job)), (capacity,))
+    records = trees.zeros(functions.conclude.outputs[1], (capacity,))
 
     def unfinished(carry: tuple[Cohort, Log]) -> Bool[Array, ""]:
         cohort, log = carry
@@ -78,46 +78,43 @@ def advance(
         cohort, log = for_each_block(
             cohort.active & ~cohort.slots.running.any(axis=1),
             layout.group_size,
-            lambda index, carry: _turn_over(layout, jobs, index, *carry),
+            lambda index, carry: _turn_over(layout, functions, jobs, index, *carry),
             (cohort, log),
         )
-        slots, steps = play_round(layout, jobs, cohort.batches, cohort.slots)
+        slots, steps = play_round(layout, functions, jobs, cohort.batches, cohort.slots)
         slots = slots._replace(running=slots.running & _needed(cohort.batches, slots))
         return cohort._replace(slots=slots), log._replace(spent=log.spent + steps)
 
     none = jnp.zeros(1, jnp.int32)
-    log = Log(none, none, jnp.full(capacity, -1), records)
+    log = Log(none, none, jnp.full(capacity, -1, jnp.int32), records)
     return lax.while_loop(unfinished, one_round, (cohort, log))
 
 
 def _needed(batch: Batch, slots: Slots) -> Bool[Array, "*runs slots"]:
     """The slots in use, up to and including the first decisive success."""
     order = lax.broadcasted_iota(jnp.int32, slots.running.shape, slots.running.ndim - 1)
-    decided = jnp.where(slots.succeeded & batch.decisive, order, order.shape[-1])
+    decided = jnp.where(slots.verdicts.succeeded & batch.decisive, order, order.shape[-1])
     return (batch.step_limits > 0) & (order <= decided.min(axis=-1, keepdims=True))
 
 
 def _turn_over(
-    layout: Layout, jobs: Job, index: Int[Array, " group"], cohort: Cohort, log: Log
+    layout: Layout,
+    functions: Functions,
+    jobs: Job,
+    index: Int[Array, " group"],
+    cohort: Cohort,
+    log: Log,
 ) -> tuple[Cohort, Log]:
     """Conclude the batches of a group of runs, and start their next ones."""
 
     def turn(job: Job, run: Run, proposed: Array, batch: Batch, slots: Slots) -> Any:
-        episodes = slots.episodes
-        outcomes = Outcomes(
-            _needed(batch, slots),
-            slots.fitness,
-            slots.succeeded,
-            episodes.steps,
-            episodes.total_reward,
-            episodes.memory,
-        )
+        outcomes = Outcomes.of(_needed(batch, slots), slots.episodes, slots.verdicts)
         run, record = lax.cond(
             proposed,
-            lambda: conclude(job, run, batch, outcomes),
+            lambda: jaxprs.call(functions.conclude, job, run, batch, outcomes),
             lambda: (run, jax.tree.map(jnp.zeros_like, trees.take(log.records, 0))),
         )
-        return run, record, propose(job, run)
+        return run, record, jaxprs.call(functions.propose, job, run)
 
     real = index < layout.cohort_size
     group = (jobs, cohort.runs, cohort.proposed, cohort.batches, cohort.slots)
@@ -132,15 +129,19 @@ def _turn_over(
 
     logged = real & cohort.proposed[index]
     spare = len(log.run_index) - 1
-    row = jnp.where(logged, log.rows[0] + jnp.cumsum(logged).reshape(logged.shape) - 1, spare)
+    row = jnp.where(
+        logged, log.rows[0] + jnp.cumsum(logged, dtype=jnp.int32).reshape(logged.shape) - 1, spare
+    )
     entries = (jnp.where(logged, index, -1), records)
-    log = Log(log.spent, log.rows + logged.sum(), *put(log[2:], row, entries))
+    log = Log(log.spent, log.rows + logged.sum(dtype=jnp.int32), *put(log[2:], row, entries))
 
     in_use = batches.step_limits > 0
     old = cohort.slots
     steps, running, succeeded = put(
-        (old.episodes.steps, old.running, old.succeeded), index, (0, in_use, False)
+        (old.episodes.steps, old.running, old.verdicts.succeeded), index, (0, in_use, False)
     )
-    slots = Slots(old.episodes._replace(steps=steps), running, old.fitness, succeeded)
+    slots = Slots(
+        old.episodes._replace(steps=steps), running, old.verdicts._replace(succeeded=succeeded)
+    )
     updated = put(cohort[:4], index, (runs, in_use.any(axis=-1), True, batches))
     return Cohort(*updated, slots), log

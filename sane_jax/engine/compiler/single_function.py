@@ -1,4 +1,4 @@
-"""The requests that make XLA's CPU code fast. None is a stable API, so they all live here."""
+"""Has XLA compile a loop for the CPU as a single function. The requests are not a stable API."""
 
 import functools
 import itertools
@@ -12,22 +12,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from sane_jax.engine.compiler import jaxprs
-from sane_jax.engine.compiler.functions import sine, tanh
 from sane_jax.engine.compiler.jaxprs import variables
-
-COMPILER_OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    # Level 3 unrolls short loops over lanes before it can vectorize them, and compiles for longer.
-    "xla_backend_optimization_level": 2,
-    # XLA would hand large reductions to a library, which a single function can't call.
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    # Or split them into windows, which take several times as long as one vectorized pass.
-    "xla_disable_hlo_passes": "tree_reduction_rewriter",
-}
-# XLA's older code generator, while it lasts, compiles in far less time and memory.
-LEAN_COMPILER = jax.__version_info__ < (0, 11)
-if LEAN_COMPILER:
-    COMPILER_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 # What XLA can emit inside a single function. Sorts, scatters and library calls are beyond it.
 _INLINE = jaxprs.ELEMENTWISE.union(
@@ -36,7 +21,7 @@ _INLINE = jaxprs.ELEMENTWISE.union(
     """argmax argmin broadcast_in_dim concatenate cond copy cumsum dynamic_slice
     dynamic_update_slice gather iota layout_constraint optimization_barrier pad reduce_and
     reduce_max reduce_min reduce_or reduce_prod reduce_sum reshape rev scan slice split squeeze
-    stack stop_gradient tile transpose unstack while""".split(),  # noqa: SIM905
+    reshard stack stop_gradient tile transpose unstack while""".split(),  # noqa: SIM905
 )
 
 
@@ -60,14 +45,6 @@ def materialize(tree: Any) -> Any:
         return jax.jit(lambda tree: tree)(tree)
 
 
-STEP_OVERRIDES: jaxprs.Overrides = {
-    "optimization_barrier": materialize,
-    "tanh": lambda values: list(map(tanh, values)),
-    "sin": lambda angles: materialize([sine(angle) for angle in angles]),
-    "cos": lambda angles: materialize([sine(angle, quarter_turns=1) for angle in angles]),
-}
-
-
 def _nested(equation: core.JaxprEqn) -> list[core.JaxprEqn]:
     inner = map(jaxprs.equations, core.jaxprs_in_params(equation.params))
     return [equation, *itertools.chain.from_iterable(inner)]
@@ -78,7 +55,7 @@ def _is_inline(equation: core.JaxprEqn) -> bool:
     if equation.primitive.name == "dynamic_update_slice":
         return False
     return all(each.primitive.name in _INLINE for each in _nested(equation)) and all(
-        0 not in atom.aval.shape  # type: ignore[attr-defined]
+        atom.aval.size  # type: ignore[attr-defined]
         for atom in equation.invars
     )
 
@@ -126,7 +103,8 @@ def _apply(equation: core.JaxprEqn, operands: list[Any]) -> list[Any]:
         return rewrite(params["jaxpr"])(*operands)
     if name == "cond" and _has_loop(equation):
         return lax.switch(operands[0], list(map(rewrite, params["branches"])), *operands[1:])
-    if name == "while":
+    # Under vmap a loop may have a test for each lane, which only the primitive itself takes.
+    if name == "while" and not params["cond_jaxpr"].out_avals[0].shape:
         split, start = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
         test = rewrite(params["cond_jaxpr"], *operands[:split])
         body = rewrite(params["body_jaxpr"], *operands[split:start])

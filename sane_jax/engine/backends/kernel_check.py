@@ -1,0 +1,74 @@
+"""The fused kernel is trusted only once it has matched plain JAX on the user's card."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from sane_jax import trees
+from sane_jax.engine.compiler.fused import THREADS, Fused
+from sane_jax.engine.compiler.steppers import Plain
+from sane_jax.engine.jobs import Job
+from sane_jax.engine.player import Player
+from sane_jax.engine.tracing import TracedJob
+from sane_jax.protocols.task import Episode
+
+_STEPS = 32
+_TOLERANCE = 1e-3
+_LEAST_AGREEMENT = 0.98  # rounding can tip a choice between two actions
+
+
+def lower_check(traced: TracedJob, device: jax.Device) -> jax.stages.Lowered:
+    """A program that gives the share of steps in which the kernel agrees with plain JAX."""
+    functions, plain = traced.functions.with_data(traced.data), Plain()
+
+    def agreement(job: Job) -> Float[Array, ""]:
+        def for_each_lane(tree: Any) -> Any:
+            return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (THREADS, *leaf.shape)), tree)
+
+        genomes = job.encoding.sample(jax.random.key(0), THREADS)
+        task, encoding, limit, learning = for_each_lane(
+            (job.task, job.encoding, jnp.int32(_STEPS), jnp.array(True))
+        )
+        keys = jnp.arange(2 * THREADS, dtype=np.uint32).reshape(THREADS, 2)
+        parameters = plain.map(functions.decode, encoding, genomes)
+        players = Player(task, encoding.policy, parameters, keys, limit, learning)
+
+        # Each step starts from plain JAX's state, since a chaotic task magnifies rounding.
+        def compare(episodes: Episode, _: None) -> tuple[Episode, tuple[Array, Array]]:
+            expected = plain.play(functions.step, players, episodes)
+            stepping = Fused().begin(functions.step, *trees.move_axis((players, episodes), 0, -1))
+            found = trees.move_axis(stepping.advance(stepping.carried, jnp.int32(1)), -1, 0)
+            agrees = _are_close(found._replace(reward_rest=()), expected._replace(reward_rest=()))
+            return expected, (agrees, players.is_running(episodes))
+
+        first = plain.play(functions.reset, players)
+        agrees, counts = lax.scan(compare, first, length=_STEPS)[1]
+        return jnp.mean(agrees, where=counts)
+
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    job = trees.take(trees.stack_on_host([traced.example]), 0)
+    program = jax.jit(lambda: agreement(jax.tree.map(jnp.asarray, job)), out_shardings=sharding)
+    return program.trace().lower(lowering_platforms=("cuda",))
+
+
+def failure(check: jax.stages.Lowered) -> str | None:
+    """How the kernel fails its check, if it does."""
+    try:
+        share = float(check.compile()())
+    except jax.errors.JaxRuntimeError as error:
+        return f"can't run on this card: {str(error).splitlines()[0]}"
+    if share >= _LEAST_AGREEMENT:
+        return None
+    return f"differs from plain JAX in {1 - share:.0%} of the steps that were tried"
+
+
+def _are_close(found: Any, expected: Any) -> Bool[Array, " lanes"]:
+    def close(first: Array, second: Array) -> Bool[Array, " lanes"]:
+        near = jnp.isclose(first, second, _TOLERANCE, _TOLERANCE, equal_nan=True)
+        return near.all(axis=range(1, near.ndim))
+
+    return jnp.all(jnp.stack(jax.tree.leaves(jax.tree.map(close, found, expected))), axis=0)
