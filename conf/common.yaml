@@ -10,9 +10,6 @@ compilation_cache: true   # keep compiled programs between commands
 hydra:
   # Hydra would write into a folder before anyone checks that it holds no earlier run.
   output_subdir: null
-  callbacks:
-    sweep_folder:
-      _target_: sane_jax.cli.sweeps.sweep.SweepFolder
   job:
     chdir: false
   run:

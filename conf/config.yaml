@@ -18,6 +18,7 @@ shard: runs             # what several devices share out: runs or population
 
 resume: null              # the folder of a run or a sweep to go on with
 init_from: null           # the folder of a run whose settings and population start a new one
+trust: false              # true runs code that those folders name, though you have not named it
 checkpoint_seconds: null  # null is 10, or more if saving would take over 1% of the time
 tensorboard: false        # true logs learning curves in the run's folder
 objective: auto           # ranks a sweep's jobs: auto, episodes, test_return or generalization

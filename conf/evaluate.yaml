@@ -1,11 +1,11 @@
 defaults:
   - common
   - _self_
-  - saved_task   # the task's settings from the run's own config.yaml
 
 run: null        # the folder of a finished run
 episodes: null   # for each champion; null is the task's own, usually 100
 max_steps: null  # null is the length of the run's own test episodes
+trust: false     # true imports code that the run names, though you have not named it before
 
 hydra:
   job:

@@ -2,7 +2,8 @@ defaults:
   - common
   - _self_
 
-run: null   # the folder of a run or a sweep
+run: null      # the folder of a run or a sweep
+trust: false   # true imports code that the run names, though you have not named it before
 
 hydra:
   job:

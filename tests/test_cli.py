@@ -25,7 +25,7 @@ def test_the_files_hold_what_python_returns(trained):
     expected = sane_jax.train(sane_jax.SANE(), sane_jax.CartPole(start="centered"), seed=3, runs=5)
 
     results = read_json(folder / "results.json")
-    assert (results["format_version"], results["device"]) == (1, expected.device)
+    assert (results["format_version"], results["device"]) == (2, expected.device)
     assert set(results["seconds"]) == {"compile", "search", "total"}
     assert [run["seed"] for run in results["runs"]] == [3, 4, 5, 6, 7]
     for key in results["runs"][0].keys() - {"seed"}:

@@ -1,7 +1,6 @@
 import json
 import runpy
 import shutil
-import sys
 from pathlib import Path
 
 import jax
@@ -12,8 +11,8 @@ from omegaconf import OmegaConf
 
 import sane_jax
 from sane_jax import Box, SettingError
-from sane_jax.cli import user_task
 from sane_jax.cli.settings import Settings
+from sane_jax.cli.user_code import UserCode
 
 TUTORIAL = Path(__file__).parent.parent / "examples" / "landing.py"
 
@@ -54,12 +53,11 @@ def test_a_file_sweeps_and_is_rebuilt_from_another_folder(cli, tmp_path):
     ],
     ids=["absent", "syntax", "raises", "no task", "misspelt", "abstract"],
 )
-def test_a_file_that_gives_no_task_is_explained(tmp_path, monkeypatch, source, name, message):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_file_that_gives_no_task_is_explained(tmp_path, source, name, message):
     if source:
         (tmp_path / "mine.py").write_text(source)
     with pytest.raises(SettingError, match=message):
-        user_task.prepare([f"task={tmp_path}/mine.py{name}"])
+        UserCode().load(f"{tmp_path}/mine.py{name}", "task")
 
 
 def test_a_config_builds_nothing_but_components():

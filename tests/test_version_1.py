@@ -58,7 +58,7 @@ def test_a_folder_evaluates_exports_and_resumes(project, name):
     folder = project / name
     before, history = results(folder), (folder / "history.csv").read_text().splitlines()
 
-    command("evaluate", f"run={name}", "hydra.run.dir=evaluation")
+    command("evaluate", f"run={name}", "trust=true", "hydra.run.dir=evaluation")
     evaluated = json.loads((project / "evaluation" / "evaluation.json").read_text())["runs"]
     for now, then in zip(evaluated, before["runs"], strict=True):
         assert now["test_return"] == pytest.approx(then["test_return"], rel=0.02)
@@ -79,7 +79,7 @@ def test_a_folder_evaluates_exports_and_resumes(project, name):
 @pytest.mark.showcase
 @pytest.mark.parametrize("name", [*ANSWERS, "sweep"])
 def test_a_folder_reports(project, name):
-    command("report", f"run={name}")
+    command("report", f"run={name}", "trust=true")
     page = (project / name / "report.html").read_text()
     assert "The champion of seed" in page
     assert "left out" not in page and "be shown" not in page and "has changed" not in page

@@ -3,30 +3,26 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 import sane_jax
-from sane_jax.cli.runtime import set_up_jax
-from sane_jax.cli.settings import Settings
+from sane_jax.cli.command import Command
+from sane_jax.cli.report import open_on_cpu
 from sane_jax.errors import SaneJaxError, SettingError, suggest
 from sane_jax.storage.files import shown
 
 if TYPE_CHECKING:
     from sane_jax.training.controller import Controller
 
-CONFIG_NAME = "export"
 DEFAULT_NAME = "champion"
 
 
-def run(config: DictConfig) -> None:
-    settings = Settings(config, HydraConfig.get().overrides.task)
-    settings.check_keys(("run", "format", "seed", "name", "device", "compilation_cache"))
-    if config.run is None:
-        raise SettingError("run", "is missing. Give a run's folder, as in run=out/ga.")
-    if config.device not in ("auto", "cpu"):
-        raise SettingError("device", f"must be auto or cpu for an export, not {config.device!r}.")
-    set_up_jax("cpu", config.compilation_cache)
+def main(command: Command) -> None:
+    command.run("export", _export)
+
+
+def _export(config: DictConfig) -> None:
+    folder = open_on_cpu(config, "format", "seed", "name")
 
     from sane_jax.exporters import SUFFIXES
 
@@ -41,7 +37,6 @@ def run(config: DictConfig) -> None:
     elif not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise SettingError("name", f"must be letters, digits and _, as in my_pole, not {name!r}.")
 
-    folder = Path(str(config.run)).expanduser()
     champion, reason = _choose(folder, config.seed)
     path = folder / f"{name}{SUFFIXES[chosen_format]}"
     try:

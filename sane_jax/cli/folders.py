@@ -1,20 +1,18 @@
-"""A job's output folder, and the config that it keeps."""
+"""A job's output folder, and how to go on with it."""
 
 import contextlib
 import re
 import shlex
+import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-import yaml
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import DictConfig, OmegaConf
 
-from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.storage.files import CONFIG_FILE, SWEEP_FILE, earlier_work, shown
+from sane_jax.errors import SettingError
+from sane_jax.storage.files import earlier_work, shown
 
 
 @contextlib.contextmanager
@@ -28,57 +26,33 @@ def output_folder() -> Iterator[Path]:
             folder.rmdir()
 
 
+def check_unused(key: str, folder: Path) -> None:
+    if kind := earlier_work(folder):
+        advice = f"Choose another, or go on with resume={shown(folder)}"
+        raise SettingError(key, f"already holds a {kind}: {shown(folder)}. {advice}")
+
+
 @contextlib.contextmanager
-def hint_to_resume(folder: Path) -> Iterator[None]:
+def hint_to_resume(folder: Path, verb: str = "train") -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if earlier_work(folder):
-            print(f"To go on: {resume_command(folder)}", file=sys.stderr)
+        if verb != "train" or earlier_work(folder):
+            print(f"To go on: {resume_command(folder, verb)}", file=sys.stderr)
         raise
 
 
-def resume_command(folder: Path) -> str:
+def exit_status(stop: KeyboardInterrupt) -> int:
+    """SIGTERM does all that Ctrl-C does, and carries its number."""
+    return 128 + (stop.args[0] if stop.args else signal.SIGINT)
+
+
+def resume_command(folder: Path, verb: str = "train") -> str:
     path = str(shown(folder))
-    value = path if re.fullmatch(r"[\w./-]+", path, re.ASCII) else quoted(path)
-    return f"sane-jax train resume={shlex.quote(value)}"
+    value = path if re.fullmatch(r"[\w./-]+", path) else quoted(path)
+    return f"sane-jax {verb} resume={shlex.quote(value)}"
 
 
 def quoted(text: str) -> str:
     """As the value of an override."""
     return QuotedString(text, Quote.double).with_quotes()
-
-
-def peek(arguments: Sequence[str], key: str) -> str | None:
-    """The value that the command line gives a key, for use before Hydra composes the config."""
-    overrides = [argument for argument in arguments if argument.startswith(f"{key}=")]
-    if not overrides:
-        return None
-    override = OverridesParser.create().parse_override(overrides[-1])
-    if override.is_sweep_override():
-        raise SettingError(key, "takes one folder at a time.")
-    return None if override.value() is None else str(override.value())
-
-
-def saved_config(folder: str, key: str) -> DictConfig:
-    path = Path(folder).expanduser() / CONFIG_FILE
-    if path.with_name(SWEEP_FILE).exists():
-        raise SettingError(key, f"must be one job's folder, but {folder} is a whole sweep.")
-    if not path.is_file():
-        raise SettingError(key, f"must be the folder of a run, but {folder} has no {CONFIG_FILE}.")
-    try:
-        config = OmegaConf.load(path)
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise SaneJaxError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(config, DictConfig) or not all(
-        OmegaConf.is_dict(config.get(section)) for section in ("algo", "task")
-    ):
-        raise SaneJaxError(f"{path} is not the config of a training run.")
-    return config
-
-
-def task_settings(saved: DictConfig) -> DictConfig:
-    """A saved config's task, with the top-level shorthands that it reads."""
-    task = OmegaConf.to_yaml(saved.task)
-    shorthands = [str(key) for key in saved if f"${{{key!s}}}" in task]
-    return OmegaConf.masked_copy(saved, ["task", *shorthands])

@@ -1,9 +1,14 @@
 """Joining the processes of a run that spans several hosts."""
 
+import atexit
 import functools
+import os
+import signal
+from multiprocessing.pool import ThreadPool
 
 import jax
 
+from sane_jax.cli.folders import exit_status
 from sane_jax.component import Component, setting
 from sane_jax.errors import SettingError
 
@@ -41,17 +46,22 @@ def join_hosts(**settings: object) -> None:
     except TypeError:
         problem = "takes only coordinator, processes and process_id."
         raise SettingError("distributed", problem) from None
-    if hosts.coordinator == "auto":
-        try:
-            jax.distributed.initialize()
-        except ValueError:
-            problem = "=auto found no cluster. Give HOST:PORT, processes and process_id."
-            raise SettingError("distributed.coordinator", problem) from None
-    elif hosts.coordinator:
-        jax.distributed.initialize(
-            hosts.coordinator,
-            hosts.processes,
-            hosts.process_id,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=hosts.coordinator,  # JAX would listen on every interface
+    named = {
+        "coordinator_address": hosts.coordinator,
+        "num_processes": hosts.processes,
+        "process_id": hosts.process_id,
+        "cluster_detection_method": "deactivate",
+        "coordinator_bind_address": hosts.coordinator,  # JAX would listen on every interface
+    }
+    # JAX waits for the other processes in native code, where Python can't hear a signal.
+    try:
+        ThreadPool(1).apply(
+            jax.distributed.initialize, (), {} if hosts.coordinator == "auto" else named
         )
+    except ValueError:
+        problem = "=auto found no cluster. Give HOST:PORT, processes and process_id."
+        raise SettingError("distributed.coordinator", problem) from None
+    except KeyboardInterrupt as stop:
+        atexit.register(os._exit, exit_status(stop))  # or JAX would wait for them again at exit
+        raise
+    atexit.register(signal.signal, signal.SIGINT, signal.SIG_DFL)  # for the wait as they all leave

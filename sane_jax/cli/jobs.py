@@ -1,126 +1,141 @@
-"""From a job's composed config to checked work for a folder."""
+"""One training job: plain data until it is checked, so that a sweep can list it and send it."""
 
-import re
-from collections.abc import Sequence
+import contextlib
+import importlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hydra.types import RunMode
-from hydra.utils import to_absolute_path
-from omegaconf import DictConfig, OmegaConf
+from hydra.core.utils import env_override
+from omegaconf import OmegaConf
 
 import sane_jax
-from sane_jax.cli.objective import job_cost
+from sane_jax.cli.objective import OBJECTIVES, job_cost
 from sane_jax.cli.runtime import set_up_jax
-from sane_jax.cli.settings import Settings, flatten
+from sane_jax.cli.saved import Values, as_yaml, remember_names
+from sane_jax.cli.settings import Settings, user_targets
+from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
-from sane_jax.storage.files import CHECKPOINT_FILE
+from sane_jax.storage.files import CHECKPOINT_FILE, shown
 
 if TYPE_CHECKING:
     from sane_jax.storage.durable import FolderJob
     from sane_jax.training.experiment import Experiment
     from sane_jax.training.result import Result
 
-EXPERIMENT_KEYS = (
-    "seed",
-    "runs",
-    "goal",
-    "max_episodes",
-    "max_steps",
-    "starts",
-    "validation_starts",
-    "stop_at_success",
-    "kernel",
-    "shard",
+_EXPERIMENT_KEYS = (
+    *("seed", "runs", "goal", "max_episodes", "max_steps", "starts", "validation_starts"),
+    *("stop_at_success", "kernel", "shard"),
 )
-OPTION_KEYS = ("checkpoint_seconds", "tensorboard", "objective")
-OTHER_KEYS = ("algo", "task", "device", "compilation_cache", "distributed", "resume", "init_from")
-_RESOLVER = re.compile(r"\$\{[\w.]+:")
+_RUNTIME_KEYS = ("device", "compilation_cache", "distributed")
+_OTHER_KEYS = (
+    *("algo", "task", "resume", "init_from", "trust", "from_environment"),
+    *("checkpoint_seconds", "tensorboard", "objective"),
+)
 
 
 class Job(NamedTuple):
-    config: DictConfig  # as it is saved
+    settings: Values
     folder: Path
     overrides: Sequence[str]
-    resumes: bool
-    number: int | None  # in its sweep
-    subdir: str | None
-    maximizes: bool  # whether the sweeper looks for the highest value
+    environment: dict[str, str]  # hydra.job.env_set
+    resumes: bool = True
+    number: int | None = None  # in its sweep
+    subdir: str | None = None
 
-    @classmethod
-    def of(cls, config: DictConfig, hydra: Any, folder: Path) -> "Job":
-        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        # The time, the environment and the job's number would differ on resuming.
-        for key, value in flatten(OmegaConf.to_container(own)):
-            if isinstance(value, str) and _RESOLVER.search(value):
-                OmegaConf.update(own, key, OmegaConf.select(config, key))
-        if own.get("init_from") is not None:
-            own.init_from = str(user_folder(own.init_from))
-        overrides, resume = list(hydra.overrides.task), own.get("resume")
-        if resume is not None:
-            own.resume = None
-        if hydra.mode != RunMode.MULTIRUN:
-            folder = folder if resume is None else user_folder(resume)
-            return cls(own, folder, overrides, resume is not None, None, None, False)
-        # A sweep has made sure that its folder was free, so whatever a job finds there is its own.
-        own.merge_with(hydra.sweep.get("resumed", {}))
-        direction = hydra.sweeper.get("direction")
-        maximizes = getattr(direction, "name", direction) == "maximize"
-        return cls(own, folder, overrides, True, hydra.job.num, str(hydra.sweep.subdir), maximizes)
+    def value(self, key: str) -> Any:
+        """A top-level setting, which needs none of the users' code."""
+        value = self.settings.get(key)
+        return OmegaConf.create(self.settings)[key] if "${" in str(value) else value
 
-    def checked(self, *, runs_here: bool = True) -> "FolderJob":
+    @contextlib.contextmanager
+    def running(self, code: UserCode) -> Iterator[None]:
+        with env_override(self.environment), code.running(user_targets(self.settings)):
+            yield
+
+    def checked(self, code: UserCode, *, runs_here: bool = True) -> "FolderJob":
         """Raises SettingError for whatever can be known to be wrong before training."""
-        settings = Settings(self.config, self.overrides)
-        settings.check_keys((*OTHER_KEYS, *EXPERIMENT_KEYS, *OPTION_KEYS))
-        values = settings.values
-        if runs_here:
-            set_up_jax(values["device"], values["compilation_cache"], values["distributed"])
-        else:
-            set_up_jax("cpu", values["compilation_cache"])
+        settings = Settings(self.settings, self.overrides, code)
+        settings.check_keys((*_EXPERIMENT_KEYS, *_RUNTIME_KEYS, *_OTHER_KEYS))
+        with env_override(self.environment):
+            device, cache, hosts = map(self.value, _RUNTIME_KEYS)
+            set_up_jax(*((device, cache, hosts) if runs_here else ("cpu", cache)))
+            with settings.loaded() as values, settings.naming_keys("algo", "task", "policy"):
+                remember_names(self.settings)
+                return self._work(settings, values, runs_here)
 
-        from sane_jax.cli.options import Options
+    def _work(self, settings: Settings, values: Values, runs_here: bool) -> "FolderJob":
         from sane_jax.storage.checkpoints import load_populations
         from sane_jax.storage.durable import FolderJob
 
-        options = Options(**{key: values[key] for key in OPTION_KEYS})
+        _check_options(**values)
         experiment = sane_jax.Experiment(
             algorithm=settings.build("algo"),
             task=settings.build("task"),
-            **{key: values[key] for key in EXPERIMENT_KEYS},
+            **{key: values[key] for key in _EXPERIMENT_KEYS},
         )
-        with settings.naming_keys("algo", "task"):
-            if runs_here:
-                experiment.check_fits(values["device"])
-            else:
-                _check_apart_from_memory(experiment)
+        if runs_here:
+            experiment.check_fits(values["device"])
+        else:
+            _check_apart_from_memory(experiment)
         populations = None
         if values["init_from"] is not None and not (self.folder / CHECKPOINT_FILE).exists():
             populations = load_populations(Path(values["init_from"]), experiment)
+        notes = {"overrides": self.overrides, "job": self.number, "subdir": self.subdir}
         return FolderJob(
             experiment,
             self.folder,
             populations,
             resume=self.resumes,
-            checkpoint_seconds=options.checkpoint_seconds,
-            tensorboard=options.tensorboard,
-            config=OmegaConf.to_yaml(self.config),
-            notes={"overrides": self.overrides, "job": self.number, "subdir": self.subdir},
+            checkpoint_seconds=values["checkpoint_seconds"],
+            tensorboard=values["tensorboard"],
+            config=as_yaml(settings.raw, self.folder),
+            notes=notes | {"from_environment": values["from_environment"]},
         )
 
-    def objective(self, result: "Result") -> float:
-        """What the job returns to the sweeper, turned to face the way that it searches."""
+    def train(self, code: UserCode) -> float:
+        """Train it alone, and return its cost."""
+        work = self.checked(code)
+
+        import jax
+
+        from sane_jax.cli.progress import describe_progress, status_line
+        from sane_jax.cli.summary import summarize
+        from sane_jax.storage.durable import train_into_folders
+
+        with self.running(code), Settings(self.settings, ()).naming_keys():
+            with status_line("Compiling") as show:
+                [result] = train_into_folders(
+                    [work],
+                    device=self.value("device"),
+                    observe=lambda each: show(describe_progress(each)),
+                )
+            if jax.process_index() == 0:
+                print(summarize(result))
+                print(f"Results, history and champions are in {shown(self.folder)}")
+            return self.cost(result)
+
+    def cost(self, result: "Result") -> float:
         from sane_jax.storage.results import summarize_result
 
-        cost = job_cost(self.config.objective, summarize_result(result))
-        return -cost if self.maximizes else cost
+        return job_cost(self.value("objective"), summarize_result(result))
 
     def as_typed(self, error: Exception) -> Exception:
-        """The error, naming a setting by its shorthand if it has one."""
-        if isinstance(error, SettingError):
-            raw = dict(flatten(OmegaConf.to_container(self.config))).get(error.key)
-            if shorthand := re.fullmatch(r"\$\{([\w.]+)\}", str(raw)):
-                return SettingError(shorthand[1], error.problem)
-        return error
+        return Settings(self.settings, ()).as_typed(error)
+
+
+def _check_options(checkpoint_seconds: Any, tensorboard: Any, objective: Any, **_: Any) -> None:
+    if checkpoint_seconds is not None and not (
+        type(checkpoint_seconds) in (int, float) and checkpoint_seconds >= 0
+    ):
+        raise SettingError("checkpoint_seconds", f"must be at least 0, not {checkpoint_seconds!r}.")
+    if not isinstance(tensorboard, bool):
+        raise SettingError("tensorboard", f"must be true or false, not {tensorboard!r}.")
+    if objective not in OBJECTIVES:
+        problem = f"must be one of {', '.join(OBJECTIVES)}, not {objective!r}."
+        raise SettingError("objective", problem)
+    if tensorboard:
+        importlib.import_module("sane_jax.storage.event_log")  # refuses a missing extra
 
 
 def _check_apart_from_memory(experiment: "Experiment") -> None:
@@ -131,7 +146,3 @@ def _check_apart_from_memory(experiment: "Experiment") -> None:
     except SettingError as error:
         if error.key not in ("algo", "runs"):
             raise
-
-
-def user_folder(typed: object) -> Path:
-    return Path(to_absolute_path(str(Path(str(typed)).expanduser())))

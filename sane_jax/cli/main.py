@@ -1,26 +1,19 @@
-"""Picks the verb, hands it to Hydra, and turns users' mistakes into short messages.
+"""Picks the verb, and turns users' mistakes into short messages.
 
-Each verb is a module of this package, with `CONFIG_NAME`, `run(config)` and, if it must see the
-arguments before Hydra does, `prepare(arguments)`, which may return another config's name. None
-imports JAX until it runs.
+Each verb is a module of this package with a `main(command)`. None imports JAX until it has set it
+up, so --help is quick, and a job's devices and environment take effect.
 """
 
 import atexit
-import contextlib
 import gc
 import importlib
-import os
 import signal
 import sys
-from collections.abc import Iterator
 from typing import Any
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig
-
-from sane_jax.cli.hydra_errors import HYDRA_ERRORS, check_arguments, explain
+from sane_jax.cli.command import Command
+from sane_jax.cli.folders import exit_status
+from sane_jax.cli.hydra_errors import HYDRA_ERRORS, explain
 from sane_jax.errors import SaneJaxError, suggest
 
 VERBS = {
@@ -31,32 +24,15 @@ VERBS = {
     "reproduce": "redo a paper's tables and figures",
 }
 
-#: Hydra has no hook for a sweep that ends in an error, so what must close it is entered here.
-UNTIL_EXIT = contextlib.ExitStack()
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM, which then does all that Ctrl-C does."""
-
 
 def main(verb: str | None = None) -> None:
     # Importing and tracing make millions of objects that all live on. Sweeping them again and
     # again, and once more at exit, would be a fifth of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, _terminate)
-    with short_errors(), UNTIL_EXIT:
-        _run(verb or _take_verb())
-
-
-def _terminate(*_: Any) -> None:
-    raise Terminated
-
-
-@contextlib.contextmanager
-def short_errors() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, _interrupt)
     try:
-        yield
+        _run(*([verb] if verb else []), *sys.argv[1:])
     except SaneJaxError as error:
         sys.exit(f"Error: {error}")
     except HYDRA_ERRORS as error:
@@ -67,31 +43,18 @@ def short_errors() -> Iterator[None]:
         sys.exit(f"Error: Can't use {error.filename}: {error.strerror}.")
     except KeyboardInterrupt as stop:
         print("Interrupted.", file=sys.stderr)
-        sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))
+        sys.exit(exit_status(stop))
 
 
-def _take_verb() -> str:
-    verb = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
+def _interrupt(number: int, _: Any) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def _run(verb: str = "--help", *arguments: str) -> None:
     if verb in ("--help", "-h"):
         listed = "".join(f"  {name:<10} {purpose}\n" for name, purpose in VERBS.items())
         print(f"usage: sane-jax VERB [key=value ...]\n\n{listed}\nEach verb answers --help.")
-        sys.exit(0)
-    if verb not in VERBS:
+    elif verb in VERBS:
+        importlib.import_module(f"sane_jax.cli.{verb}").main(Command(arguments))
+    else:
         raise SaneJaxError(f"{verb} is not a verb. {suggest(verb, VERBS)}")
-    return verb
-
-
-def _run(verb: str) -> None:
-    module = importlib.import_module(f"sane_jax.cli.{verb}")
-    prepared = module.prepare(sys.argv[1:]) if hasattr(module, "prepare") else None
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises errors, and leaves the printing
-    check_arguments(sys.argv[1:])
-    run = module.run
-
-    def job(config: DictConfig) -> Any:
-        if HydraConfig.get().mode == RunMode.MULTIRUN:
-            return run(config)  # an exit would take the other jobs with it
-        with short_errors():
-            return run(config)
-
-    hydra.main("pkg://sane_jax.conf", prepared or module.CONFIG_NAME, version_base="1.3")(job)()

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hydra import compose
-from hydra.core.hydra_config import HydraConfig
+import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from sane_jax.cli.folders import output_folder
-from sane_jax.cli.jobs import OPTION_KEYS, OTHER_KEYS
+from sane_jax.cli.command import Command, typed_overrides
+from sane_jax.cli.folders import hint_to_resume, output_folder
 from sane_jax.cli.runtime import set_up_jax
 from sane_jax.cli.settings import Settings
 from sane_jax.errors import SettingError, suggest
@@ -21,23 +20,24 @@ if TYPE_CHECKING:
     from sane_jax.training.experiment import Experiment
     from sane_jax.training.progress import Progress
 
-CONFIG_NAME = "reproduce"
 PAPERS = ("sane", "ccga", "benchmarks")
 STUDY_FILE = "study.yaml"
 STUDY_KEYS = ("paper", "quick", "seed")
 LARGEST_SEED = 2_000_000_000
 
 
-def run(config: DictConfig) -> None:
+def main(command: Command) -> None:
+    command.run("reproduce", _start)
+
+
+def _start(config: DictConfig) -> None:
     with output_folder() as folder:
-        overrides = HydraConfig.get().overrides.task
-        settings = Settings(config, overrides)
+        settings = Settings(config, typed_overrides())
         settings.check_keys((*STUDY_KEYS, "resume", "device", "compilation_cache"))
-        plan = {key: settings.values[key] for key in STUDY_KEYS}
+        plan = {key: config[key] for key in STUDY_KEYS}
         if config.resume is not None:
             folder = Path(str(config.resume)).expanduser()
-            typed = {override.split("=")[0].lstrip("+") for override in overrides}
-            plan = _saved_plan(folder, {key: plan[key] for key in typed.intersection(plan)})
+            plan = _saved_plan(folder, {key: plan[key] for key in settings.typed & plan.keys()})
         _check(**plan)
         set_up_jax(config.device, config.compilation_cache)
 
@@ -49,16 +49,11 @@ def run(config: DictConfig) -> None:
                 problem = f"is not empty. Choose another, or go on with resume={shown(folder)}."
                 raise SettingError("hydra.run.dir", problem)
             OmegaConf.save(plan, folder / STUDY_FILE)
-        try:
+        with hint_to_resume(folder, "reproduce"):
             _reproduce(folder, config.device, **plan)
-        except KeyboardInterrupt:
-            print(f"To go on: sane-jax reproduce resume={shown(folder)}")
-            raise
 
 
 def _saved_plan(folder: Path, typed: dict[str, Any]) -> dict[str, Any]:
-    import yaml
-
     try:
         saved = yaml.safe_load((folder / STUDY_FILE).read_bytes())
         plan = {key: saved[key] for key in STUDY_KEYS}
@@ -112,11 +107,8 @@ def _config_of(experiment: "Experiment") -> str:
         if not isinstance(value, Component):
             return value
         fields = {name: describe(field) for name, field in value.fields().items()}
-        return {"_target_": f"{type(value).__module__}.{type(value).__name__}"} | fields
+        return {"_target_": f"sane_jax.{type(value).__name__}"} | fields
 
     settings = {name: describe(value) for name, value in experiment.fields().items()}
     settings["algo"] = settings.pop("algorithm")
-    defaults: Any = OmegaConf.to_container(compose("config"))
-    return OmegaConf.to_yaml(
-        {k: v for k, v in defaults.items() if k in OTHER_KEYS + OPTION_KEYS} | settings
-    )
+    return OmegaConf.to_yaml(settings)

@@ -1,56 +1,57 @@
 """sane-jax train"""
 
-import contextlib
-import importlib
-import sys
-from collections.abc import Sequence
+import functools
+from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.plugins import Plugins
 from omegaconf import DictConfig
 
-from sane_jax.cli import resume, user_task
-from sane_jax.cli.folders import hint_to_resume, output_folder, shown
+from sane_jax.cli.command import Command, typed_overrides
+from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
 from sane_jax.cli.jobs import Job
+from sane_jax.cli.saved import Values, job_settings, read_settings
+from sane_jax.cli.settings import escaped, is_weights
+from sane_jax.cli.sweeps.record import SweepRecord
+from sane_jax.cli.sweeps.sweep import sweeping
+from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
-
-CONFIG_NAME = "config"
-
-
-def prepare(arguments: Sequence[str]) -> str | None:
-    # Hydra finds plugins by listing folders, which misses those of an editable install.
-    plugins = Plugins.instance()  # first, since its search loads plugin modules afresh
-    ours = importlib.import_module("hydra_plugins.sane_jax_launcher")
-    for plugin in (ours.BatchLauncher, ours.CheckedSweeper):
-        plugins.register(plugin)
-    arguments = sys.argv[1:] = resume.settle_command(arguments)
-    user_task.prepare(arguments)
-    return resume.offer_saved_run(arguments)
+from sane_jax.storage.files import SWEEP_FILE
 
 
-def run(config: DictConfig) -> float:
-    """Returns the objective, for a sweeper."""
+def main(command: Command) -> None:
+    resume, init_from = command.folder("resume"), command.folder("init_from")
+    if resume and init_from:
+        raise SettingError("init_from", "starts a new run, and resume goes on with one. Give one.")
+    if resume and (resume / SWEEP_FILE).exists():
+        with SweepRecord.reopened(resume.absolute(), command) as (record, replay, saved):
+            replay.run("config", _train, saved, functools.partial(sweeping, record))
+        return
+    saved = None
+    if resume:
+        saved = _to_resume(resume, command)
+    elif init_from and not is_weights("init_from", init_from):
+        saved = read_settings(init_from, "init_from", command.trusts)
+    record = SweepRecord(command.arguments, str(Path.cwd()), saved)
+    command.run("config", _train, saved, functools.partial(sweeping, record))
+
+
+def _to_resume(folder: Path, command: Command) -> Values:
+    saved = read_settings(folder, "resume", command.trusts)
+    advice = f"To start new runs from its population, use init_from={folder}"
+    if command.flags.multirun:
+        raise SettingError("resume", f"names one run, which -m can't sweep over. {advice}")
+    if (command.folder("hydra.run.dir") or folder).resolve() != folder.resolve():
+        raise SettingError("hydra.run.dir", f"can't change: resume writes into {folder}. {advice}")
+    return saved | {"hydra": {"run": {"dir": escaped(str(folder))}}}
+
+
+def _train(config: DictConfig) -> None:
+    started_in, overrides = Path(HydraConfig.get().runtime.cwd), typed_overrides()
     with output_folder() as folder:
-        job = Job.of(config, HydraConfig.get(), folder)
-        work = job.checked()
-
-        import jax
-
-        from sane_jax.cli.progress import describe_progress, status_line
-        from sane_jax.cli.summary import summarize
-        from sane_jax.storage.durable import train_into_folders
-
-        # A sweep gives its own hint.
-        hint = hint_to_resume(job.folder) if job.number is None else contextlib.nullcontext()
-        try:
-            with hint, status_line("Compiling") as show:
-                [result] = train_into_folders(
-                    [work],
-                    device=job.config.device,
-                    observe=lambda each: show(describe_progress(each)),
-                )
-        except SettingError as error:
-            raise job.as_typed(error) from None
-        if jax.process_index() == 0:
-            print(f"{summarize(result)}\nResults, history and champions are in {shown(job.folder)}")
-        return job.objective(result)
+        if resume := config.get("resume"):
+            folder = started_in / Path(resume).expanduser()
+        else:
+            check_unused("hydra.run.dir", folder)
+        settings = job_settings(config, overrides, started_in)
+        with hint_to_resume(folder):
+            Job(settings, folder, overrides, {}, bool(resume)).train(UserCode())

@@ -8,119 +8,109 @@ from typing import TYPE_CHECKING
 
 from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
+from sane_jax.cli.folders import check_unused
 from sane_jax.cli.jobs import Job
-from sane_jax.cli.sweeps.plan import Planner
-from sane_jax.cli.sweeps.sweep import Sweep, current_sweep, runs_here
+from sane_jax.cli.settings import user_targets
+from sane_jax.cli.sweeps.sweep import Sweep
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.storage.files import HYDRA_SWEEP_FILE, atomic_write, earlier_work, shown
+from sane_jax.storage.files import HYDRA_SWEEP_FILE, atomic_write
 
 if TYPE_CHECKING:
-    from sane_jax.storage.durable import Report
     from sane_jax.training.result import Result
 
 Overrides = Sequence[str]
+_READ_ONCE = ("JAX_", "XLA_", "CUDA_")  # variables that a process reads as it starts JAX
 
 
-def sweep_grid(planner: Planner, launcher: Launcher, batches: list[list[Overrides]]) -> None:
-    sweep = current_sweep()
-    jobs = [planner.job(*numbered) for numbered in enumerate(itertools.chain(*batches))]
-    _check_folders(jobs, sweep)
-    planner.check(range(len(jobs)), runs_here=runs_here(planner.config))
-    if sweep.writes and not (sweep.folder / HYDRA_SWEEP_FILE).exists():
-        with atomic_write(sweep.folder / HYDRA_SWEEP_FILE) as file:
-            file.write(OmegaConf.to_yaml(planner.config))
-    sweep.jobs = jobs
-    first = 0
-    for batch in batches:
+def sweep_grid(sweep: Sweep, launcher: Launcher, grid: list[Overrides], size: int | None) -> None:
+    """List and check every job, and then launch them `size` at a time."""
+    record = sweep.record
+    if record.jobs:
+        grid = [job["overrides"] if record.is_own else [] for job in record.jobs]
+    jobs = list(itertools.starmap(sweep.plan, enumerate(grid)))
+    if len({job.folder for job in jobs}) < len(jobs):
+        raise SettingError("hydra.sweep.subdir", "must give each job a folder of its own.")
+    for job in jobs if sweep.writes and not sweep.resumed else ():
+        check_unused("hydra.sweep.dir", job.folder)
+    sweep.checked(jobs)
+    sweep.jobs = dict(enumerate(jobs))
+    record.jobs = record.jobs or [
+        {"folder": job.subdir, "overrides": job.overrides, "settings": job.settings} for job in jobs
+    ]
+    if sweep.writes:
+        record.save(sweep.folder)
+        if not sweep.resumed:
+            with atomic_write(sweep.folder / HYDRA_SWEEP_FILE) as file:
+                file.write(OmegaConf.to_yaml(sweep.config))
+    for first in range(0, len(grid), size or len(grid)):
         try:
-            returns = launcher.launch(batch, initial_job_idx=first)
+            returns = launcher.launch(grid[first : first + (size or len(grid))], first)
         except (SaneJaxError, OSError):
             raise
         except Exception as error:  # how joblib and submitit tell of a job that was killed
-            returns = []
-            sweep.launcher_errors.append(error)
+            returns, sweep.errors[None] = [], error
         for number, returned in enumerate(returns, first):
             if returned.status == JobStatus.FAILED:
                 sweep.errors[number] = returned._return_value  # the property prints and raises
-        first += len(batch)
 
 
-def launch_as_batch(
-    planner: Planner,
-    numbered: Mapping[int, Overrides],
-    context: HydraContext,
-    task_function: TaskFunction,
-) -> list[JobReturn]:
-    hydra = planner.config.hydra
-    jobs = {number: planner.job(number, overrides) for number, overrides in numbered.items()}
-    returns = {
-        number: JobReturn(job.overrides, job.config, working_dir=str(job.folder))
-        for number, job in jobs.items()
-    }
-    configs: dict[int, DictConfig] = {}
-    if len(hydra.callbacks) > 1:  # only the user's own need each job's whole config
-        for number, overrides in numbered.items():
-            config = configs[number] = copy.deepcopy(planner.compose(number, overrides))
-            config.hydra.runtime.output_dir = str(jobs[number].folder)
-            context.callbacks.on_job_start(config=config, task_function=task_function)
+def launch_as_batch(sweep: Sweep, numbered: Mapping[int, Overrides]) -> list[JobReturn]:
+    jobs = {number: sweep.plan(number, overrides) for number, overrides in numbered.items()}
+    returns = {n: JobReturn(job.overrides, working_dir=str(job.folder)) for n, job in jobs.items()}
+    for name in {name for job in jobs.values() for name in job.environment}:
+        values = {job.environment.get(name) for job in (*jobs.values(), *sweep.jobs.values())}
+        if name.startswith(_READ_ONCE) and len(values) > 1:
+            problem = "can't differ between the jobs of one process. Use hydra/launcher=joblib."
+            raise SettingError(f"hydra.job.env_set.{name}", problem)
+    configs, callbacks = {}, sweep.context.callbacks
+    for number, job in jobs.items() if sweep.config.hydra.callbacks else ():
+        config = configs[number] = copy.deepcopy(sweep.compose(number, numbered[number]))
+        config.hydra.runtime.output_dir = str(job.folder)
+        returns[number].cfg = OmegaConf.create(job.settings)
+        with env_override(job.environment):
+            callbacks.on_job_start(config=config, task_function=sweep)
 
     def report(number: int, outcome: "Result | Exception") -> None:
         job, returned = jobs[number], returns[number]
         if isinstance(outcome, Exception):
             returned.status, returned.return_value = JobStatus.FAILED, job.as_typed(outcome)
         else:
-            returned.status, returned.return_value = JobStatus.COMPLETED, job.objective(outcome)
+            returned.status = JobStatus.COMPLETED
+            returned.return_value = sweep.sign * job.cost(outcome)
         if configs:
-            context.callbacks.on_job_end(config=configs[number], job_return=returned)
+            callbacks.on_job_end(config=configs[number], job_return=returned)
 
-    with env_override(hydra.job.env_set):
-        runnable = list(jobs)
-        if hydra.sweeper.get("max_failure_rate"):  # Optuna then allows trials with bad settings
-            for number in jobs:
-                try:
-                    planner.checked(number)
-                except SaneJaxError as error:
-                    report(number, error)
-                    runnable.remove(number)
-        planner.check(runnable)
-        by_device = defaultdict(list)
-        for number in runnable:
-            by_device[jobs[number].config.device].append(number)
-        for device, numbers in by_device.items():
-            _train(planner, numbers, device, report)
-    return list(returns.values())
+    # With max_failure_rate, Optuna allows trials with bad settings.
+    for number, job in jobs.items() if sweep.config.hydra.sweeper.get("max_failure_rate") else ():
+        try:
+            sweep.checked([job])
+        except SaneJaxError as error:
+            report(number, error)
+    runnable = [job for n, job in jobs.items() if returns[n].status == JobStatus.UNKNOWN]
+    sweep.checked(runnable)
+    groups: dict[tuple[object, ...], list[Job]] = defaultdict(list)
+    for job in runnable:
+        groups[job.value("device"), *job.environment.items(), *user_targets(job.settings)].append(
+            job
+        )
 
-
-def _train(planner: Planner, numbers: list[int], device: str, report: "Report") -> None:
     from sane_jax.cli.progress import describe_progress, status_line
     from sane_jax.storage.durable import train_each_into_folder
 
-    ended = 0
-
-    def count(index: int, outcome: "Result | Exception") -> None:
-        nonlocal ended
-        ended += 1
-        report(numbers[index], outcome)
+    def progress_line(batch: Sequence) -> str:
+        ended = sum(each.status != JobStatus.UNKNOWN for each in returns.values())
+        span = f"{ended + 1:,} to {ended + len(batch):,} of {len(jobs):,}"
+        return f"Jobs {span}: {describe_progress(batch)}"
 
     with status_line("Compiling") as show:
-        train_each_into_folder(
-            [planner.checked(number) for number in numbers],
-            count,
-            device=device,
-            observe=lambda batch: show(
-                f"Jobs {ended + 1:,} to {ended + len(batch):,} of {len(numbers):,}: "
-                + describe_progress(batch)
-            ),
-        )
-
-
-def _check_folders(jobs: Sequence[Job], sweep: Sweep) -> None:
-    if len({sweep.folder, *(job.folder for job in jobs)}) <= len(jobs):
-        raise SettingError("hydra.sweep.subdir", "must give each job a folder of its own.")
-    for job in jobs:
-        if sweep.writes and not sweep.resumed and (kind := earlier_work(job.folder)):
-            problem = f"already holds a {kind}: {shown(job.folder)}. Choose another."
-            raise SettingError("hydra.sweep.dir", problem)
+        for group in groups.values():
+            with group[0].running(sweep.code(group[0])):
+                train_each_into_folder(
+                    sweep.checked(group),
+                    lambda index, outcome, group=group: report(group[index].number, outcome),  # type: ignore
+                    device=group[0].value("device"),
+                    observe=lambda batch: show(progress_line(batch)),
+                )
+    return list(returns.values())

@@ -1,110 +1,138 @@
-"""A sweep's folder, from claiming it to the closing table, under any sweeper and launcher."""
+"""A sweep, from claiming its folder to the closing table, under any sweeper and launcher."""
 
+import collections
 import contextlib
-import dataclasses
-import json
-from collections.abc import Iterator
+import importlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hydra.experimental.callback import Callback
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
+from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from sane_jax.cli import main, resume
-from sane_jax.cli.folders import hint_to_resume
+from sane_jax.cli.command import typed_overrides
+from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
+from sane_jax.cli.jobs import Job
 from sane_jax.cli.runtime import set_up_jax
+from sane_jax.cli.saved import job_settings
+from sane_jax.cli.sweeps.record import SweepRecord
+from sane_jax.cli.sweeps.table import conclude, started_jobs
+from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.storage import files
 
 if TYPE_CHECKING:
-    from sane_jax.cli.jobs import Job
+    from sane_jax.storage.durable import FolderJob
 
 
-@dataclasses.dataclass
 class Sweep:
-    folder: Path
-    resumed: bool
-    objective: str
-    writes: bool  # false in all but the first process of a multi-host sweep
-    #: Known only under the checking sweeper.
-    jobs: "list[Job]" = dataclasses.field(default_factory=list)
-    errors: dict[int, Exception] = dataclasses.field(default_factory=dict)
-    launcher_errors: list[Exception] = dataclasses.field(default_factory=list)
+    """Hydra hands this to the sweeper and the launcher, as the function that trains a job."""
 
+    def __init__(self, record: SweepRecord, config: DictConfig, context: HydraContext) -> None:
+        self.record, self.config, self.context = record, config, context
+        self.folder = Path(str(config.hydra.sweep.dir)).absolute()
+        self.resumed = record.resumed_by is not None
+        self.runs_here = "submitit" not in config.hydra.launcher._target_
+        self.writes = True  # false in all but the first process of a multi-host sweep
+        self.jobs: dict[int, Job] = {}  # those of a grid
+        self.errors: dict[int | None, Exception] = {}  # by job, or the launcher's own
+        direction = config.hydra.sweeper.get("direction")
+        self.sign = -1 if getattr(direction, "name", direction) == "maximize" else 1
+        # Format 1 spelt a task's file in another way in the names of folders.
+        self._started = started_jobs(self.folder) if self.resumed and not record.saved_in else {}
+        self._code: dict[Any, UserCode] = collections.defaultdict(UserCode)
+        self._checked: dict[int, FolderJob] = {}
 
-_under_way: list[Sweep] = []
+    def __getstate__(self) -> dict[str, Any]:
+        """For a launcher's workers, which import the users' code for themselves."""
+        return vars(self) | {"_code": collections.defaultdict(UserCode), "_checked": {}}
 
+    def __call__(self, config: DictConfig) -> float:
+        hydra = HydraConfig.get()
+        with output_folder():
+            job = self.jobs.get(hydra.job.num) or self._job(config, hydra)
+            job = job._replace(environment=dict(hydra.job.env_set))
+            return self.sign * job.train(self.code(job))
 
-def current_sweep() -> Sweep:
-    if not _under_way:
-        raise SettingError("hydra/sweeper", "can be checked only for train, with its callback.")
-    return _under_way[-1]
+    def compose(self, number: int, overrides: Sequence[str]) -> DictConfig:
+        return self.context.config_loader.load_job_config(self.config, number, overrides)  # type: ignore[attr-defined]
 
+    def plan(self, number: int, overrides: Sequence[str]) -> Job:
+        if number in self.jobs:
+            return self.jobs[number]
+        config = self.compose(number, overrides)
+        return self._job(config, config.hydra)
 
-class SweepFolder(Callback):
-    """Runs before the sweeper writes anything."""
+    def code(self, job: Job) -> UserCode:
+        """A file may read the environment as it is imported, so each one has its own import."""
+        return self._code[tuple(job.environment.items())]
 
-    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        # Hydra turns a callback's errors into warnings, but lets it exit.
-        with main.short_errors():
-            folder = Path(str(config.hydra.sweep.dir)).absolute()
-            if "resume" in config and "algo" in config:
-                main.UNTIL_EXIT.enter_context(_training_sweep(config, folder))
-            else:
-                _check_unused(folder)
+    def checked(self, jobs: Iterable[Job]) -> "list[FolderJob]":
+        numbered = {job.number or 0: job for job in jobs}
+        # Setting JAX up for device=cpu hides the GPU, unless another job has found it by then.
+        for number, job in sorted(
+            numbered.items(), key=lambda each: each[1].value("device") == "cpu"
+        ):
+            if number not in self._checked:
+                self._checked[number] = job.checked(self.code(job), runs_here=self.runs_here)
+        return [self._checked[number] for number in numbered]
+
+    def _job(self, config: DictConfig, hydra: Any) -> Job:
+        record, number, environment = self.record, hydra.job.num, dict(hydra.job.env_set)
+        if record.jobs:
+            subdir, overrides, settings = record.jobs[number].values()
+        else:
+            overrides = typed_overrides(hydra)
+            with env_override(environment):
+                settings = job_settings(config, overrides, Path(record.started_in))
+                subdir = str(hydra.sweep.subdir)
+            if number in self._started:
+                subdir = str(self._started[number][0].relative_to(self.folder))
+        folder = self.folder / subdir
+        if self.folder.resolve() not in folder.resolve().parents:
+            problem = "must give each job a folder of its own, inside the sweep's."
+            raise SettingError("hydra.sweep.subdir", problem)
+        if self.resumed:
+            hosts = OmegaConf.to_container(config.distributed, resolve=True)
+            settings = record.to_resume(settings, self.folder, folder) | {"distributed": hosts}
+        return Job(settings, folder, overrides, environment, True, number, subdir)
 
 
 @contextlib.contextmanager
-def _training_sweep(config: DictConfig, folder: Path) -> Iterator[None]:
-    from sane_jax.cli.sweeps.table import conclude, started_jobs
-
-    changes = config.hydra.sweep.get("resumed")
-    objective = (changes or {}).get("objective", config.objective)
-    sweep = Sweep(folder, changes is not None, objective, _is_first_process(config))
-    _under_way[:] = [sweep]
+def sweeping(record: SweepRecord, config: DictConfig, context: HydraContext) -> Iterator[Sweep]:
+    # Hydra finds plugins by listing folders, which misses those of an editable install.
+    ours = importlib.import_module("hydra_plugins.sane_jax_launcher")
+    Plugins.instance().register(ours.BatchLauncher)
+    Plugins.instance().register(ours.CheckedSweeper)
+    sweep = Sweep(record, config, context)
+    if OmegaConf.select(config, "distributed.coordinator") is not None and sweep.runs_here:
+        with env_override(config.hydra.job.env_set):
+            set_up_jax(config.device, config.compilation_cache, config.distributed)
+            sweep.writes = importlib.import_module("jax").process_index() == 0
     if not sweep.writes:
-        yield
+        yield sweep
         return
+    folder, objective = sweep.folder, record.changes.get("objective", config.objective)
     if not sweep.resumed:
-        _check_unused(folder)
+        check_unused("hydra.sweep.dir", folder)
     with files.locked(folder), hint_to_resume(folder):
         if not sweep.resumed:
-            _check_unused(folder)
-        path = folder / files.SWEEP_FILE
-        earlier = json.loads(path.read_bytes()) if sweep.resumed else None
-        files.write_json(path, resume.COMMAND)
+            check_unused("hydra.sweep.dir", folder)  # again, now that no one else can take it
+            record.save(folder)
         try:
-            yield
+            yield sweep
         except Exception:
-            if earlier and not sweep.jobs:
-                files.write_json(path, earlier)  # the changes were refused
-            elif started_jobs(folder):
-                with contextlib.suppress(SaneJaxError):
-                    conclude(sweep)
-            else:
+            if not sweep.resumed and not started_jobs(folder):
                 _release(folder)
+            elif sweep.jobs or not sweep.resumed:
+                with contextlib.suppress(SaneJaxError):
+                    conclude(folder, sweep.jobs, sweep.errors, objective)
             raise
-        conclude(sweep)
-
-
-def runs_here(config: DictConfig) -> bool:
-    return "submitit" not in config.hydra.launcher._target_
-
-
-def _is_first_process(config: DictConfig) -> bool:
-    if OmegaConf.select(config, "distributed.coordinator") is None or not runs_here(config):
-        return True
-    set_up_jax(config.device, config.compilation_cache, config.distributed)
-    import jax
-
-    return jax.process_index() == 0
-
-
-def _check_unused(folder: Path) -> None:
-    if kind := files.earlier_work(folder):
-        shown = files.shown(folder)
-        advice = f"Choose another, or go on with train resume={shown}"
-        raise SettingError("hydra.sweep.dir", f"already holds a {kind}: {shown}. {advice}")
+        record.save(folder)
+        conclude(folder, sweep.jobs, sweep.errors, objective)
 
 
 def _release(folder: Path) -> None:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sane_jax.cli.folders import resume_command
+from sane_jax.cli.jobs import Job
 from sane_jax.cli.objective import chosen_objective, job_cost
-from sane_jax.cli.sweeps.sweep import Sweep
 from sane_jax.errors import SaneJaxError
 from sane_jax.failures import describe_failure
-from sane_jax.storage.files import PROVENANCE_FILE, RESULTS_FILE, atomic_write, shown
+from sane_jax.storage.files import PROVENANCE_FILE, RESULTS_FILE, atomic_write, csv_cell, shown
 
 TABLE_FILE = "sweep.csv"
 ERRORS_FILE = "errors.txt"
@@ -26,6 +26,8 @@ _SHOWN_AS = {
     "test_return": "{:,.6g}",
     "generalization": "{:.2f}",
 }
+
+Errors = Mapping[int | None, Exception]  # by job, or the launcher's own
 
 
 class Started(NamedTuple):
@@ -43,40 +45,40 @@ def started_jobs(folder: Path) -> dict[int, Started]:
     return jobs
 
 
-def conclude(sweep: Sweep) -> None:
+def conclude(folder: Path, grid: Mapping[int, Job], errors: Errors, objective: str) -> None:
     """Raises SaneJaxError, after the table, if any job failed."""
-    planned = {number: Started(job.folder, job.overrides) for number, job in enumerate(sweep.jobs)}
-    jobs = dict(sorted((planned or started_jobs(sweep.folder)).items()))
+    planned = {number: Started(job.folder, job.overrides) for number, job in grid.items()}
+    jobs = dict(sorted((planned or started_jobs(folder)).items()))
     results = {
-        number: None if number in sweep.errors else _read_results(job.folder)
+        number: None if number in errors else _read_results(job.folder)
         for number, job in jobs.items()
     }
     swept = _swept_values(jobs)
     rows: list[dict[str, Any]] = [
-        {"rank": None, "job": number, "folder": str(_within(job.folder, sweep.folder))}
-        | {"status": _status(number in sweep.errors, results[number])}
+        {"rank": None, "job": number, "folder": str(job.folder.relative_to(folder))}
+        | {"status": _status(number in errors, results[number])}
         | {key: values[number] for key, values in swept.items()}
-        | _figures(results[number], sweep.objective)
-        | {"error": _brief(sweep.errors[number]) if number in sweep.errors else None}
+        | _figures(results[number], objective)
+        | {"error": _brief(errors[number]) if number in errors else None}
         for number, job in jobs.items()
     ]
     ranked = sorted((row for row in rows if row["status"] == "finished"), key=lambda r: r["cost"])
     for rank, row in enumerate(ranked, 1):
         row["rank"] = rank
     if ranked:
-        names = {chosen_objective(sweep.objective, each) for each in results.values() if each}
+        names = {chosen_objective(objective, each) for each in results.values() if each}
         _print_table(ranked, list(swept), " or ".join(sorted(names)))
-    _print_errors(sweep, jobs)
+    _print_errors(folder, errors, jobs)
     if rows:
-        with atomic_write(sweep.folder / TABLE_FILE) as file:
-            writer = csv.DictWriter(file, rows[0], lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(ranked + [row for row in rows if row["rank"] is None])
-        print(f"All {len(rows):,} jobs are in {shown(sweep.folder / TABLE_FILE)}")
-    if sweep.errors or sweep.launcher_errors:
+        with atomic_write(folder / TABLE_FILE) as file:
+            cells = [row.values() for row in ranked + [r for r in rows if r["rank"] is None]]
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerows(map(csv_cell, line) for line in (rows[0], *cells))
+        print(f"All {len(rows):,} jobs are in {shown(folder / TABLE_FILE)}")
+    if errors:
         raise SaneJaxError(
             f"{len(rows) - len(ranked):,} of {len(rows):,} jobs did not finish. "
-            f"To try them again: {resume_command(sweep.folder)}"
+            f"To try them again: {resume_command(folder)}"
         )
 
 
@@ -85,10 +87,6 @@ def _read_results(folder: Path) -> Any:
         return json.loads((folder / RESULTS_FILE).read_bytes())
     except (OSError, ValueError):
         return None
-
-
-def _within(path: Path, folder: Path) -> Path:
-    return path.relative_to(folder) if path.is_relative_to(folder) else path
 
 
 def _status(failed: bool, results: Any) -> str:
@@ -101,7 +99,7 @@ def _swept_values(jobs: Mapping[int, Started]) -> dict[str, dict[int, str | None
     for number, job in jobs.items():
         for override in job.overrides:
             key, _, value = override.partition("=")
-            typed[key.lstrip("+")][number] = value
+            typed[key.lstrip("+")][number] = value.replace("\\:", ":")
     return {key: values for key, values in typed.items() if len(set(values.values())) > 1}
 
 
@@ -144,24 +142,23 @@ def _print_table(ranked: list[dict[str, Any]], swept: list[str], objective: str)
     print(f"Ranked by {'fewest unsolved runs, then by ' * can_succeed}{objective}.{more}")
 
 
-def _print_errors(sweep: Sweep, jobs: Mapping[int, Started]) -> None:
+def _print_errors(folder: Path, errors: Errors, jobs: Mapping[int, Started]) -> None:
     numbers = defaultdict(list)
-    for number, error in sorted(sweep.errors.items()):
-        numbers[_brief(error)].append(number)
-    lines = [f"The launcher failed: {_brief(error)}" for error in sweep.launcher_errors]
+    for number in filter(errors.__contains__, jobs):
+        numbers[_brief(errors[number])].append(number)
+    lines = [f"The launcher failed: {_brief(errors[None])}"] if None in errors else []
     for message, (first, *others) in numbers.items():
         also = f" and {len(others):,} more" if others else ""
         lines.append(f"Job {first} ({' '.join(jobs[first].overrides)}){also} failed: {message}")
     for line in lines[:ROWS_SHOWN]:
         print(line, file=sys.stderr)
 
-    errors = dict.fromkeys([*sweep.launcher_errors, *sweep.errors.values()])
-    unexpected = [error for error in errors if not isinstance(error, SaneJaxError | OSError)]
-    (sweep.folder / ERRORS_FILE).unlink(missing_ok=True)
+    unexpected = {e: e for e in errors.values() if not isinstance(e, SaneJaxError | OSError)}
+    (folder / ERRORS_FILE).unlink(missing_ok=True)
     if unexpected:
-        with atomic_write(sweep.folder / ERRORS_FILE) as file:
+        with atomic_write(folder / ERRORS_FILE) as file:
             file.write("\n".join("".join(traceback.format_exception(e)) for e in unexpected))
-        print(f"The details are in {shown(sweep.folder / ERRORS_FILE)}", file=sys.stderr)
+        print(f"The details are in {shown(folder / ERRORS_FILE)}", file=sys.stderr)
 
 
 def _brief(error: Exception) -> str:

@@ -1,0 +1,166 @@
+"""config.yaml: a job's settings as they are saved, and as they are read back as mere data.
+
+A saved config may come from anyone. Reading it calls no resolver, and each file or module in it
+that this user has not named is replaced by a mark, which `Settings` refuses.
+"""
+
+import os
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+
+import sane_jax
+from sane_jax.cli import trust
+from sane_jax.cli.hydra_errors import HYDRA_ERRORS, explain
+from sane_jax.cli.settings import REFERENCE, UNNAMED, escaped, flatten, key_of
+from sane_jax.cli.user_code import split_target
+from sane_jax.errors import SaneJaxError, SettingError
+from sane_jax.storage.files import CONFIG_FILE, SWEEP_FILE
+
+Values = dict[str, Any]
+
+#: An unescaped `${` that starts anything but a reference to another key.
+_RESOLVER = re.compile(r"(?<!\\)(\\\\)*\$\{(?![\w.]+\})")
+_NAMING_KEYS = ("_target_", "name", "seed_rules", "init_from")  # of files and modules
+_NEVER_INHERITED = ("hydra", "defaults", "distributed", "resume", "trust", "saved_in")
+
+
+def job_settings(config: DictConfig, overrides: Collection[str], started_in: Path) -> Values:
+    """A composed config, made to mean the same at another time and in another place."""
+    raw: Any = OmegaConf.to_container(config)
+    raw.pop("hydra", None)
+    leaves, typed = dict(flatten(raw)), set(map(key_of, overrides))
+    hidden = set(re.findall(r"[\w.]+", str(raw.pop("from_environment", "")))) - typed
+    hidden |= {key for key, x in leaves.items() if _RESOLVER.search(str(x))}
+    for _ in range(2):  # a shorthand, and what refers to the key that reads it
+        hidden |= {key for key, x in leaves.items() if hidden & {*REFERENCE.findall(str(x))}}
+    values = _map_names(_resolved(raw, config), lambda path, _: _absolute(started_in / path), str)
+    return values | {"resume": None, "trust": False, "from_environment": sorted(hidden)}
+
+
+def remember_names(values: Values) -> None:
+    _map_names(
+        values,
+        lambda path, _: trust.remember(str(path)) if path.is_file() else None,
+        trust.remember,
+    )
+
+
+def as_yaml(values: Values, folder: Path) -> str:
+    """With the folder's own path if files are named, to find them again after a move."""
+    names_files = _map_names(values, lambda *_: "", str) != values
+    return OmegaConf.to_yaml(values | ({"saved_in": _absolute(folder)} if names_files else {}))
+
+
+def read_settings(folder: Path, key: str, trusted: bool = False) -> Values:
+    path = folder / CONFIG_FILE
+    if path.with_name(SWEEP_FILE).exists():
+        raise SettingError(key, f"must be one job's folder, but {folder} is a whole sweep.")
+    if not path.is_file():
+        raise SettingError(key, f"must be the folder of a run, but {folder} has no {CONFIG_FILE}.")
+    try:
+        values: Any = OmegaConf.to_container(OmegaConf.load(path))
+    except (yaml.YAMLError, UnicodeError, OSError, *HYDRA_ERRORS) as error:
+        raise SaneJaxError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    saved_in = isinstance(values, dict) and values.get("saved_in")
+    return as_data(values, folder, saved_in, trusted or trust.was_written_here(path, folder))
+
+
+def as_data(values: Any, folder: Path, saved_in: Any, trusted: bool) -> Values:
+    """Settings from `folder`, which was at `saved_in` when they were written, if that is known."""
+    if not (
+        isinstance(values, dict) and all(type(values.get(s)) is dict for s in ("algo", "task"))
+    ):
+        raise SaneJaxError(f"{folder} does not hold the config of a training run.")
+    folder = Path(_absolute(folder))
+
+    def find_file(saved: Path, is_code: bool) -> str:
+        original = copy = Path(_absolute(saved))
+        if saved_in and moved(original, Path(str(saved_in)), folder).exists():
+            copy = moved(original, Path(str(saved_in)), folder)
+        path = Path(_absolute(copy))
+        # Format 1 doesn't say where a run was, so a far-off file may be that of another copy.
+        is_near = saved_in or path.is_relative_to(Path.cwd()) or folder.is_relative_to(path.parent)
+        if not is_code and (path.suffix == ".rules" or path.is_dir() or not path.exists()):
+            return str(path)
+        is_copy = path == copy != original and trust.is_own_copy(path, original, folder)
+        is_own = is_copy or (is_near and trust.was_named(path))
+        return str(path) if trusted or is_own else f"{UNNAMED}{path}"
+
+    def find_module(name: str) -> str:
+        return name if trusted or trust.was_named(name) else f"{UNNAMED}{name}"
+
+    kept = {name: value for name, value in values.items() if name not in _NEVER_INHERITED}
+    inert = _map(kept, lambda _, x: escaped(x) if _RESOLVER.search(str(x)) else x)
+    try:
+        return _map_names(_resolved(inert, OmegaConf.create(inert)), find_file, find_module)
+    except HYDRA_ERRORS as error:
+        raise SaneJaxError(f"The config in {folder} is damaged: {explain(error)}") from error
+
+
+def moved(path: Path, saved_in: Path, folder: Path) -> Path:
+    """Where `path` is, if it has moved along with the folder that was at `saved_in`."""
+    return Path(os.path.normpath(folder / os.path.relpath(path, saved_in)))
+
+
+def _absolute(path: Path) -> str:
+    return os.path.realpath(path)
+
+
+def _resolved(raw: Values, config: DictConfig) -> Values:
+    """With a value in place of each resolver, and of each reference that could hide a name."""
+
+    def resolve(key: str, value: Any) -> Any:
+        if not (isinstance(value, str) and "${" in value):
+            return value
+        alias = REFERENCE.fullmatch(value)
+        hides_name = _last(key) in _NAMING_KEYS and not (
+            alias and alias[1].endswith(f".{_last(key)}")
+        )
+        if not (_RESOLVER.search(value) or hides_name):
+            return value
+        found = OmegaConf.select(config, key)
+        plain = OmegaConf.to_container(found, resolve=True) if OmegaConf.is_config(found) else found
+        return _map(plain, lambda _, leaf: escaped(leaf))
+
+    return _map(raw, resolve)
+
+
+def _map_names(
+    values: Values, file: Callable[[Path, bool], Any], module: Callable[[str], Any]
+) -> Values:
+    """Replace each file, which is code or data, and each module that the settings name."""
+
+    def replace(key: str, value: Any) -> Any:
+        kind, text = _last(key), str(value)
+        if kind not in _NAMING_KEYS or value is None or REFERENCE.fullmatch(text):
+            return value
+        source, name = split_target(text)
+        if kind in ("_target_", "init_from") and source.endswith(".py"):
+            return f"{file(Path(source).expanduser(), True)}:{name}".removesuffix(":")
+        if kind in ("seed_rules", "init_from"):
+            return file(Path(text).expanduser(), False)
+        # A reproduction in format 1 names a class by the module that held it then.
+        public = text.rpartition(".")[2]
+        if kind == "_target_" and text.startswith("sane_jax.") and public in dir(sane_jax):
+            return f"sane_jax.{public}"
+        return module(text) if kind == "_target_" or ":" in text else value  # module:Name-v0
+
+    return _map(values, replace)
+
+
+def _map(node: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+    if isinstance(node, dict):
+        return {name: _map(x, change, f"{key}.{name}") for name, x in node.items()}
+    if isinstance(node, list):
+        return [_map(x, change, f"{key}.{index}") for index, x in enumerate(node)]
+    return change(key[1:], node)
+
+
+def _last(key: str) -> str:
+    """The last name in a key, before any positions in lists."""
+    return re.sub(r"(\.\d+)+$", "", key).rpartition(".")[2]
