@@ -1,5 +1,6 @@
 _target_: sane_jax.CCGA
-species: null          # null is one for each hidden unit
+species: null          # null is one for each hidden unit, or for each part of a policy
+split: null            # the parts of a policy=: layers or units; null is layers
 collaborators: best    # both also tries random ones, and keeps the better score
 birth_and_death: false  # true starts with few species, and changes them when progress stalls
 initial_species: 1      # with birth_and_death, under which `species` is the most there can be

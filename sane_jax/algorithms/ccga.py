@@ -10,19 +10,22 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from sane_jax import trees
 from sane_jax.algorithms.ga import GA
 from sane_jax.component import setting
+from sane_jax.encodings.raveled import Raveled
 from sane_jax.errors import SettingError
 from sane_jax.operators.speciation import Census
 from sane_jax.protocols.algorithm import (
     ALL_STARTS,
     Algorithm,
     Encoding,
+    Genome,
     Genomes,
     Proposal,
     SearchState,
 )
+from sane_jax.protocols.policy import Parameters, Policy
 from sane_jax.protocols.task import Task
 
-SPARE_PLACES = 2  # for births, where the inner algorithm's genome doesn't set their number
+SPARE_SPECIES = 2  # room for births, where the inner algorithm's genome doesn't set their number
 
 
 @runtime_checkable
@@ -66,8 +69,10 @@ class CCGA(Algorithm):
     """
 
     inner: Algorithm = GA(population_size=50)
-    #: By default, one for each hidden neuron, or for each seed file. Births never exceed it.
+    #: By default, one for each neuron, seed file or part of a policy. Births never exceed it.
     species: int | None = setting(default=None, minimum=1, maximum=4_096)
+    #: What each part of a chosen policy is: "layers", by default, or "units".
+    split: str | None = setting(default=None, choices=("layers", "units"))
     #: "both" also tries each member with random collaborators, and keeps its better score.
     collaborators: str = setting(default="best", choices=("best", "both"))
     birth_and_death: bool = False
@@ -86,16 +91,15 @@ class CCGA(Algorithm):
 
     def encoding(self, task: Task) -> Encoding:
         if isinstance(self.inner, Concatenating):
-            spare = SPARE_PLACES * self.birth_and_death
+            spare = SPARE_SPECIES * self.birth_and_death
             encoding = self.inner.team_encoding(task, self.species, spare)
         else:
             encoding = self.inner.encoding(task)
-        count = self._count(encoding)
-        if encoding.parts % count:
-            raise SettingError("species", f"must divide the genome's {encoding.parts} parts.")
-        if self.initial_species > count:
-            raise SettingError("initial_species", f"must be at most the {count} species.")
-        return encoding
+        return self._divided(encoding)
+
+    def encoding_for(self, policy: Policy, parameters: Parameters) -> Encoding | None:
+        encoding = self.inner.encoding_for(policy, parameters)
+        return encoding and self._divided(encoding)
 
     def init(self, encoding: Encoding, key: PRNGKeyArray) -> Ecosystem:
         block, keys = self._block(encoding), jax.random.split(key, self._count(encoding))
@@ -105,6 +109,14 @@ class CCGA(Algorithm):
         if isinstance(encoding, Seeded):
             alive |= encoding.has_seeds()
         return Ecosystem(species, block.sample(key, len(keys)), jnp.array(False), Census.of(alive))
+
+    def init_from(self, encoding: Encoding, genome: Genome, key: PRNGKeyArray) -> Ecosystem:
+        count = self._count(encoding)
+        blocks = jax.tree.map(lambda leaf: leaf.reshape(count, -1, *leaf.shape[1:]), genome)
+        species = jax.vmap(self.inner.init_from, (None, 0, 0))(
+            self._block(encoding), blocks, jax.random.split(key, count)
+        )
+        return Ecosystem(species, blocks, jnp.array(True), Census.of(jnp.ones(count, bool)))
 
     def ask(self, encoding: Encoding, state: Ecosystem, key: PRNGKeyArray) -> Proposal:
         block, count, alive = self._block(encoding), self._count(encoding), state.census.alive
@@ -154,11 +166,16 @@ class CCGA(Algorithm):
             proposal.genomes,
         )
         owner, member = jnp.indices(scores.shape[1:])
-        members = trees.take(teams, (scores.argmax(axis=0), owner, member, owner))
+        best_try = scores.argmax(axis=0)
+        members = trees.take(teams, (best_try, owner, member, owner))
+        metrics = jax.tree.map(
+            lambda leaf: leaf[:regular].reshape(scores.shape)[best_try, owner, member],
+            proposal.metrics,
+        )
         scores = scores.max(axis=0)
         species = jax.vmap(lambda *each: self.inner.tell(block, *each))(
             state.species,
-            proposal.plan._replace(genomes=members),
+            proposal.plan._replace(genomes=members, metrics=metrics),
             scores,
             jax.random.split(key, count),
         )
@@ -182,6 +199,18 @@ class CCGA(Algorithm):
         within = jax.vmap(lambda species: self.inner.diversity(block, species))(state.species)
         return within.mean(where=state.census.alive)
 
+    def population(self, encoding: Encoding, state: Ecosystem) -> Genomes | None:
+        block, alive = self._block(encoding), np.flatnonzero(state.census.alive)
+        return trees.concatenate(
+            [self.inner.population(block, trees.take(state.species, each)) for each in alive]
+        )
+
+    def shift_fitness(self, state: Ecosystem, amount: Float[Array, ""]) -> Ecosystem:
+        return state._replace(
+            species=jax.vmap(self.inner.shift_fitness, (0, None))(state.species, amount),
+            census=state.census._replace(record=state.census.record + amount),
+        )
+
     def remarks(self, state: Ecosystem) -> list[str]:
         remarks, census = self.inner.remarks(state.species), state.census
         if not self.birth_and_death:
@@ -189,6 +218,21 @@ class CCGA(Algorithm):
         born, died, left = (x.mean() for x in (census.births, census.deaths, census.alive.sum(-1)))
         subject = "Species, on average" if len(census.births) > 1 else "Species"
         return [f"{subject}: {born:.4g} born, {died:.4g} died and {left:.4g} alive.", *remarks]
+
+    def _divided(self, encoding: Encoding) -> Encoding:
+        if isinstance(encoding, Raveled):
+            if self.birth_and_death:
+                problem = "needs neurons or rules that can be left out, so it can't take a policy."
+                raise SettingError("birth_and_death", problem)
+            encoding = encoding.split_into(self.split or "layers")
+        elif self.split:
+            raise SettingError("split", "divides a chosen policy. Add one, such as policy=mlp.")
+        count = self._count(encoding)
+        if encoding.parts % count:
+            raise SettingError("species", f"must divide the genome's {encoding.parts} parts.")
+        if self.initial_species > count:
+            raise SettingError("initial_species", f"must be at most the {count} species.")
+        return encoding
 
     def _renew(
         self, encoding: Encoding, state: Ecosystem, audit: Float[Array, " teams"], key: PRNGKeyArray
@@ -205,7 +249,7 @@ class CCGA(Algorithm):
     ) -> SearchState:
         if isinstance(encoding, Seeded):
             return self.inner.init(encoding.for_species(index, jnp.array(seeded)), key)
-        return self.inner.init(self._block(encoding), key)
+        return self.inner.init(self._block(encoding, index), key)
 
     def _is_stalled(self, state: Ecosystem) -> Bool[Array, ""]:
         return state.census.stalled >= self.patience
@@ -217,8 +261,8 @@ class CCGA(Algorithm):
     def _count(self, encoding: Encoding) -> int:
         return self.species or encoding.parts
 
-    def _block(self, encoding: Encoding) -> Encoding:
-        return encoding.replace(parts=encoding.parts // self._count(encoding))
+    def _block(self, encoding: Encoding, index: Int[Array, ""] | int = 0) -> Encoding:
+        return encoding.block(index, encoding.parts // self._count(encoding))
 
 
 def _blank_unless(kept: Bool[Array, "*leading"], blocks: Genomes) -> Genomes:

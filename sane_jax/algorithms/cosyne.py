@@ -4,15 +4,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from sane_jax.algorithms.any_policy import AnyPolicy
 from sane_jax.algorithms.limits import LARGEST_POPULATION, MOST_HIDDEN_UNITS
 from sane_jax.algorithms.weight_search import WeightSearch
 from sane_jax.component import setting
-from sane_jax.encodings.real_weights import RealWeights
+from sane_jax.encodings.raveled import Raveled
+from sane_jax.encodings.real_genes import RealGenes
 from sane_jax.operators.breeding import SMALLEST_POPULATION, breed_by_rank, elite_size
 from sane_jax.protocols.algorithm import Genomes, Proposal
+from sane_jax.protocols.policy import Parameters, Policy
 
 
-class CoSyNE(WeightSearch):
+class CoSyNE(WeightSearch, AnyPolicy):
     """One subpopulation for each weight. Each row of them is a network.
 
     After breeding, each subpopulation but for its new offspring is shuffled on its own, so that a
@@ -26,15 +29,21 @@ class CoSyNE(WeightSearch):
     weight_range: float = setting(default=10.0, above=0)
     mutation_rate: float = setting(default=0.3, minimum=0, maximum=1)  # of each weight of a child
 
-    def init(self, encoding: RealWeights, key: PRNGKeyArray) -> Genomes:
+    network_settings = ("hidden_units", "activation", "bias", "recurrent")
+
+    def encoding_for(self, policy: Policy, parameters: Parameters) -> Raveled:
+        encoding = super().encoding_for(policy, parameters)
+        return encoding.replace(weight_range=self.weight_range, mutation_scale=self.mutation_scale)
+
+    def init(self, encoding: RealGenes, key: PRNGKeyArray) -> Genomes:
         return encoding.sample(key, self.population_size)
 
-    def ask(self, encoding: RealWeights, state: Genomes, key: PRNGKeyArray) -> Proposal:
+    def ask(self, encoding: RealGenes, state: Genomes, key: PRNGKeyArray) -> Proposal:
         return Proposal(state)
 
     def tell(
         self,
-        encoding: RealWeights,
+        encoding: RealGenes,
         state: Genomes,
         proposal: Proposal,
         fitness: Float[Array, " networks"],
@@ -46,5 +55,8 @@ class CoSyNE(WeightSearch):
         shuffled = jax.random.permutation(shuffling_key, survivors, independent=True)
         return jnp.concatenate([shuffled, children])
 
-    def diversity(self, encoding: RealWeights, state: Genomes) -> Float[Array, ""]:
+    def diversity(self, encoding: RealGenes, state: Genomes) -> Float[Array, ""]:
         return encoding.diversity(state)
+
+    def population(self, encoding: RealGenes, state: Genomes) -> Genomes:
+        return state

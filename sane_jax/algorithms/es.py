@@ -10,17 +10,18 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax import trees
+from sane_jax.algorithms.any_policy import AnyPolicy, first_mean
 from sane_jax.algorithms.limits import LARGEST_POPULATION, MOST_HIDDEN_UNITS
 from sane_jax.component import setting
+from sane_jax.encodings.real_genes import RealGenes, refining_step
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.errors import SettingError
 from sane_jax.operators.breeding import tied_ranks
 from sane_jax.policies.network import Network
-from sane_jax.protocols.algorithm import Algorithm, Genome, Proposal
+from sane_jax.protocols.algorithm import Genome, Proposal
 from sane_jax.protocols.task import Task
 
 DEFAULT_LEARNING_RATE = {"sgd": 1.0, "adam": 0.1}
-_FIRST_MEAN = 0.5  # in deviations. Zero is a saddle, where the hidden units are all alike.
 _LOG_SIGMA_RANGE = (-20.0, 10.0)  # keeps a long run on a plateau finite
 
 
@@ -30,7 +31,7 @@ class Distribution(NamedTuple):
     optimizer: optax.OptState
 
 
-class ES(Algorithm):
+class ES(AnyPolicy):
     """Keeps a Gaussian for each weight, and follows the natural gradient of ranked fitness.
 
     Samples come in mirrored pairs. Under goal=robust the candidate for champion is the mean.
@@ -52,6 +53,8 @@ class ES(Algorithm):
     bias: bool = True
     recurrent: bool = False
 
+    network_settings = ("hidden_units", "bias", "recurrent")
+
     def check(self) -> None:
         if self.population_size % 2:
             problem = f"must be even, since samples come in pairs, not {self.population_size}."
@@ -65,16 +68,15 @@ class ES(Algorithm):
             bias=self.bias,
             recurrent_units=self.hidden_units * self.recurrent,
         )
-        # Uniform weights in this range have the deviation sigma.
-        weight_range = self.sigma * math.sqrt(3)
-        return RealWeights(policy=network, parts=self.hidden_units, weight_range=weight_range)
+        return RealWeights(policy=network, parts=self.hidden_units)
 
-    def init(self, encoding: RealWeights, key: PRNGKeyArray) -> Distribution:
-        mean = encoding.sample(key, 1)[0] * _FIRST_MEAN
-        log_sigma = jnp.full_like(mean, jnp.log(self.sigma))
-        return Distribution(mean, log_sigma, self._optimizer().init(mean))
+    def init(self, encoding: RealGenes, key: PRNGKeyArray) -> Distribution:
+        return self._around(first_mean(encoding, self.sigma, key), self.sigma)
 
-    def ask(self, encoding: RealWeights, state: Distribution, key: PRNGKeyArray) -> Proposal:
+    def init_from(self, encoding: RealGenes, genome: Genome, key: PRNGKeyArray) -> Distribution:
+        return self._around(genome, self.sigma * refining_step(genome))
+
+    def ask(self, encoding: RealGenes, state: Distribution, key: PRNGKeyArray) -> Proposal:
         # Drawn flat, which vectorizes best.
         noise = jax.random.normal(key, (self.population_size // 2 * state.mean.size,))
         noise = noise.reshape(-1, *state.mean.shape)
@@ -84,7 +86,7 @@ class ES(Algorithm):
 
     def tell(
         self,
-        encoding: RealWeights,
+        encoding: RealGenes,
         state: Distribution,
         proposal: Proposal,
         fitness: Float[Array, " genomes"],
@@ -100,12 +102,15 @@ class ES(Algorithm):
         log_sigma = jnp.clip(state.log_sigma + rate * sigma_gradient, *_LOG_SIGMA_RANGE)
         return Distribution(optax.apply_updates(state.mean, change), log_sigma, optimizer)
 
-    def diversity(self, encoding: RealWeights, state: Distribution) -> Float[Array, ""]:
-        """The mean deviation, on the scale of RealWeights: 0.5 at first."""
+    def diversity(self, encoding: RealGenes, state: Distribution) -> Float[Array, ""]:
+        """The mean deviation, on the scale of RealGenes: 0.5 at first."""
         return jnp.mean(jnp.exp(state.log_sigma)) / (2 * self.sigma)
 
-    def nominate(self, encoding: RealWeights, state: Distribution, best: Genome) -> Genome:
+    def nominate(self, encoding: RealGenes, state: Distribution, best: Genome) -> Genome:
         return state.mean
+
+    def _around(self, mean: Genome, sigma: Float[Array, ""] | float) -> Distribution:
+        return Distribution(mean, jnp.full_like(mean, jnp.log(sigma)), self._optimizer().init(mean))
 
     def _optimizer(self) -> optax.GradientTransformation:
         rate = self.learning_rate
@@ -120,7 +125,7 @@ def utilities(fitness: Float[Array, " size"]) -> Float[Array, " size"]:
     """
     size = len(fitness)
     by_rank = np.maximum(0, np.log((size / 2 + 1) / np.arange(1, size + 1)))
-    running_total = jnp.asarray(np.cumsum([0, *by_rank / by_rank.sum()]), jnp.float32)
+    running_total = jnp.asarray(np.cumsum([0, *by_rank / by_rank.sum()]), float)
     first, last = tied_ranks(fitness)
     return (running_total[last] - running_total[first]) / (last - first) - 1 / size
 

@@ -13,7 +13,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.operators.breeding import SMALLEST_POPULATION, breed_by_rank
 from sane_jax.operators.credit import mean_team_fitness
-from sane_jax.protocols.algorithm import ALL_STARTS, Proposal
+from sane_jax.protocols.algorithm import ALL_STARTS, Genome, Genomes, Proposal
 
 LESION_LOSS = 0.2  # a unit is removed if the best network loses no more than this without it
 
@@ -62,7 +62,11 @@ class ESP(WeightSearch):
         neurons = encoding.sample(key, size).swapaxes(0, 1)[:, :, None]
         in_use = jnp.arange(encoding.parts) < self.hidden_units
         best = jnp.where(in_use[:, None], neurons[:, 0, 0], 0)
-        return Subpopulations(neurons, in_use, best, jnp.float32(-jnp.inf), jnp.int32(0))
+        return Subpopulations(neurons, in_use, best, jnp.array(-jnp.inf, float), jnp.int32(0))
+
+    def init_from(self, encoding: RealWeights, genome: Genome, key: PRNGKeyArray) -> Subpopulations:
+        state = super().init_from(encoding, genome, key)
+        return state._replace(in_use=genome.any(axis=1).at[0].set(True), best=genome)
 
     def ask(self, encoding: RealWeights, state: Subpopulations, key: PRNGKeyArray) -> Proposal:
         units, size = state.neurons.shape[:2]
@@ -101,6 +105,12 @@ class ESP(WeightSearch):
     def diversity(self, encoding: RealWeights, state: Subpopulations) -> Float[Array, ""]:
         """The mean within subpopulations."""
         return jnp.mean(jax.vmap(encoding.diversity)(state.neurons), where=state.in_use)
+
+    def population(self, encoding: RealWeights, state: Subpopulations) -> Genomes:
+        return state.neurons[state.in_use].reshape(-1, 1, encoding.width)
+
+    def shift_fitness(self, state: Subpopulations, amount: Float[Array, ""]) -> Subpopulations:
+        return state._replace(best_fitness=state.best_fitness + amount)
 
     def _is_lesioning(self, state: Subpopulations) -> Bool[Array, ""]:
         return state.stalled >= 2 * self.patience

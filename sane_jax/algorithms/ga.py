@@ -2,13 +2,18 @@
 
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from sane_jax.algorithms.neuron_search import NeuronSearch
+from sane_jax.algorithms.any_policy import AnyPolicy
+from sane_jax.algorithms.neuron_search import DEFAULT_MUTATION_RATE, NeuronSearch
 from sane_jax.encodings.neurons import Neurons
+from sane_jax.encodings.raveled import Raveled
 from sane_jax.operators.breeding import breed_by_rank
-from sane_jax.protocols.algorithm import Genomes, Proposal
+from sane_jax.protocols.algorithm import Encoding, Genomes, Proposal
+from sane_jax.protocols.policy import Parameters, Policy
+
+MOST_MUTATIONS = 10  # in a child of a chosen policy, on average. More Cauchy jumps would wreck it.
 
 
-class GA(NeuronSearch):
+class GA(NeuronSearch, AnyPolicy):
     """SANE's breeding with whole networks as chromosomes.
 
     >>> import sane_jax
@@ -16,21 +21,32 @@ class GA(NeuronSearch):
     [True]
     """
 
-    def init(self, encoding: Neurons, key: PRNGKeyArray) -> Genomes:
+    network_settings = ("hidden_units", "connections", "recurrent")
+
+    def encoding_for(self, policy: Policy, parameters: Parameters) -> Raveled:
+        return super().encoding_for(policy, parameters).replace(weight_range=self.weight_range)
+
+    def init(self, encoding: Encoding, key: PRNGKeyArray) -> Genomes:
         return encoding.sample(key, self.population_size)
 
-    def ask(self, encoding: Neurons, state: Genomes, key: PRNGKeyArray) -> Proposal:
+    def ask(self, encoding: Encoding, state: Genomes, key: PRNGKeyArray) -> Proposal:
         return Proposal(state)
 
     def tell(
         self,
-        encoding: Neurons,
+        encoding: Neurons | Raveled,
         state: Genomes,
         proposal: Proposal,
         fitness: Float[Array, " genomes"],
         key: PRNGKeyArray,
     ) -> Genomes:
-        return breed_by_rank(key, encoding, proposal.genomes, fitness, self.rate)
+        rate = self.rate
+        if isinstance(encoding, Raveled) and self.mutation_rate is None:
+            rate = min(DEFAULT_MUTATION_RATE["real"], MOST_MUTATIONS / encoding.genes)
+        return breed_by_rank(key, encoding, proposal.genomes, fitness, rate)
 
-    def diversity(self, encoding: Neurons, state: Genomes) -> Float[Array, ""]:
+    def diversity(self, encoding: Encoding, state: Genomes) -> Float[Array, ""]:
         return encoding.diversity(state)
+
+    def population(self, encoding: Encoding, state: Genomes) -> Genomes:
+        return state

@@ -51,7 +51,7 @@ class GENITOR(Algorithm):
     def init(self, encoding: FlatWeights, key: PRNGKeyArray) -> Pool:
         (genome_key, chance_key), size = jax.random.split(key), self.population_size
         chances = jax.random.uniform(chance_key, (size,), float, *CROSSOVER_LIMITS)
-        unknown = jnp.full(size, -jnp.inf, jnp.float32)
+        unknown = jnp.full(size, -jnp.inf, float)
         return Pool(Member(encoding.sample(genome_key, size), chances, unknown), jnp.int32(0))
 
     def ask(self, encoding: FlatWeights, state: Pool, key: PRNGKeyArray) -> Proposal:
@@ -113,6 +113,10 @@ class GENITOR(Algorithm):
 
     def diversity(self, encoding: FlatWeights, state: Pool) -> Float[Array, ""]:
         return encoding.diversity(state.members.genome)
+
+    def shift_fitness(self, state: Pool, amount: Float[Array, ""]) -> Pool:
+        members = state.members
+        return state._replace(members=members._replace(fitness=members.fitness + amount))
 
     def nominate(
         self, encoding: FlatWeights, state: Pool, best: Float[Array, "1 weights"]

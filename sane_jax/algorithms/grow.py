@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from sane_jax import trees
 from sane_jax.component import setting
 from sane_jax.encodings.gated_units import GatedUnits
+from sane_jax.encodings.real_genes import refining_step
 from sane_jax.errors import SettingError
 from sane_jax.operators import gaussians, stalling
 from sane_jax.operators.gaussians import Gaussians
@@ -73,7 +74,14 @@ class Grow(Algorithm):
 
     def init(self, encoding: GatedUnits, key: PRNGKeyArray) -> Growth:
         attempt, zero = self._fresh(encoding, jnp.int32(0), key), jnp.int32(0)
-        return Growth(attempt, attempt, zero, zero, jnp.float32(jnp.nan))
+        return Growth(attempt, attempt, zero, zero, jnp.array(jnp.nan, float))
+
+    def init_from(self, encoding: GatedUnits, genome: Genome, key: PRNGKeyArray) -> Growth:
+        neurons = jnp.max(encoding.neuron * genome.any(axis=1)).astype(jnp.int32)
+        fresh = self._fresh(encoding, neurons, key)
+        species = Gaussians(genome, refining_step(genome) * fresh.species.factor)
+        attempt = fresh._replace(species=species, average=genome)
+        return self.init(encoding, key)._replace(attempt=attempt, most_neurons=neurons)
 
     def ask(self, encoding: GatedUnits, state: Growth, key: PRNGKeyArray) -> Proposal:
         species, room = state.attempt.species, self._population(encoding, int(encoding.neuron[-1]))
@@ -109,6 +117,12 @@ class Grow(Algorithm):
             attempt=Attempt(species, average, neurons, watch), first_fitness=first
         )
         return jax.lax.cond(stalled, lambda: self._move_on(encoding, state, key), lambda: state)
+
+    def shift_fitness(self, state: Growth, amount: Float[Array, ""]) -> Growth:
+        attempt, best = (x._replace(watch=x.watch.shifted(amount)) for x in state[:2])
+        return state._replace(
+            attempt=attempt, best=best, first_fitness=state.first_fitness + amount
+        )
 
     def nominate(self, encoding: GatedUnits, state: Growth, best: Genome) -> Genome:
         return state.attempt.average
@@ -156,7 +170,7 @@ class Grow(Algorithm):
         self, encoding: GatedUnits, neurons: Int[Array, ""]
     ) -> Float[Array, "units width"]:
         inputs = encoding.policy.inputs
-        kinds = np.array([DIRECT_SPREAD, GATE_SPREAD, GATED_SPREAD], np.float32)
+        kinds = np.array([DIRECT_SPREAD, GATE_SPREAD, GATED_SPREAD], jnp.result_type(float))
         kinds[:, 0] *= min(1, math.sqrt(6 / inputs))  # so that many inputs don't saturate a unit
         rows = kinds[np.where(encoding.is_gate, 1, 2 * (encoding.neuron > 0))]
         in_use = (encoding.neuron <= neurons)[:, None]

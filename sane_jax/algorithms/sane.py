@@ -11,7 +11,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.neurons import Neurons
 from sane_jax.operators.breeding import breed_by_rank
 from sane_jax.operators.credit import mean_team_fitness
-from sane_jax.protocols.algorithm import Genomes, Proposal
+from sane_jax.protocols.algorithm import Genome, Genomes, Proposal
 
 
 class SANE(NeuronSearch):
@@ -29,6 +29,9 @@ class SANE(NeuronSearch):
 
     def init(self, encoding: Neurons, key: PRNGKeyArray) -> Genomes:
         return encoding.replace(parts=1).sample(key, self.population_size)
+
+    def init_from(self, encoding: Neurons, genome: Genome, key: PRNGKeyArray) -> Genomes:
+        return encoding.neurons_near(key, genome, self.population_size)
 
     def ask(self, encoding: Neurons, state: Genomes, key: PRNGKeyArray) -> Proposal:
         places = (self.networks or self.population_size) * encoding.parts
@@ -49,3 +52,6 @@ class SANE(NeuronSearch):
 
     def diversity(self, encoding: Neurons, state: Genomes) -> Float[Array, ""]:
         return encoding.diversity(state)
+
+    def population(self, encoding: Neurons, state: Genomes) -> Genomes:
+        return state

@@ -13,7 +13,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.real_weights import RealWeights
 from sane_jax.operators.breeding import SMALLEST_POPULATION, breed_by_rank, elite_size, ranks
 from sane_jax.operators.credit import best_teams_fitness
-from sane_jax.protocols.algorithm import Genomes, Proposal
+from sane_jax.protocols.algorithm import Genome, Genomes, Proposal
 
 CREDITED_NETWORKS = 5
 
@@ -62,6 +62,11 @@ class SANEBlueprints(WeightSearch):
             jax.random.randint(pointer_key, shape, 0, self.population_size),
         )
 
+    def init_from(self, encoding: RealWeights, genome: Genome, key: PRNGKeyArray) -> Populations:
+        in_order = jnp.arange(self.blueprints * encoding.parts) % self.population_size
+        neurons = encoding.neurons_near(key, genome, self.population_size)
+        return Populations(neurons, in_order.reshape(self.blueprints, -1))
+
     def ask(self, encoding: RealWeights, state: Populations, key: PRNGKeyArray) -> Proposal:
         return Proposal(trees.merge_axes(trees.gather(state.neurons, state.blueprints), 1))
 
@@ -86,3 +91,6 @@ class SANEBlueprints(WeightSearch):
 
     def diversity(self, encoding: RealWeights, state: Populations) -> Float[Array, ""]:
         return encoding.diversity(state.neurons)
+
+    def population(self, encoding: RealWeights, state: Populations) -> Genomes:
+        return state.neurons

@@ -14,6 +14,7 @@ from sane_jax.policies.network import Weights
 WEIGHT_BITS = 16
 LARGEST_WEIGHT = 2**WEIGHT_BITS - 1
 PAPER_LABEL_BITS = 8
+_NEARBY_FLIPS = 0.01
 
 
 class LabelledBits(Neurons):
@@ -51,6 +52,12 @@ class LabelledBits(Neurons):
         shape = (count, self.parts, self.connections)
         return jax.random.bits(key, shape, jnp.uint32) & self._word_mask
 
+    def sample_near(
+        self, key: PRNGKeyArray, genome: UInt32[Array, "parts connections"], count: int
+    ) -> UInt32[Array, "count parts connections"]:
+        copies = super().sample_near(key, genome, count)
+        return self.mutate(key, copies, _NEARBY_FLIPS).at[0].set(genome)
+
     def decode(self, genome: UInt32[Array, "parts connections"]) -> Weights:
         sources, outputs = self.policy.sources, self.policy.outputs
         label = genome >> WEIGHT_BITS
@@ -66,7 +73,7 @@ class LabelledBits(Neurons):
                 for link in range(self.connections)
             ),
         )
-        weights = levels.astype(jnp.float32) * (self.weight_range * (1 / LARGEST_WEIGHT))
+        weights = levels.astype(float) * (self.weight_range * (1 / LARGEST_WEIGHT))
         return Weights(weights[:, :sources], weights[:, sources:])
 
     def splice(
@@ -106,5 +113,5 @@ class LabelledBits(Neurons):
         size = len(population)
         words = population.reshape(size, -1).T
         shifts = jnp.arange(self.word_bits, dtype=jnp.uint32)[:, None, None]
-        ones = jnp.sum((words[None] >> shifts) & 1, axis=-1).astype(jnp.float32)
+        ones = jnp.sum((words[None] >> shifts) & 1, axis=-1).astype(float)
         return jnp.mean(ones * (size - ones)) * (2 / (size * (size - 1)))

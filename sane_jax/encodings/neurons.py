@@ -27,3 +27,8 @@ class Neurons(Encoding):
         self, key: PRNGKeyArray, genomes: Genomes, rate: Float[Array, ""] | float
     ) -> Genomes:
         """Change each gene with probability `rate`."""
+
+    def neurons_near(self, key: PRNGKeyArray, genome: Genome, count: int) -> Genomes:
+        """Single neurons: those of `genome`, and then variations of each in turn."""
+        networks = self.sample_near(key, genome, -(-count // self.parts))
+        return networks.reshape(-1, 1, genome.shape[-1])[:count]

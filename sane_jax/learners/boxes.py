@@ -64,6 +64,7 @@ class BoxMemory(NamedTuple):
 class BoxActorCritic(LearningPolicy):
     """An actor and a critic with one weight to a box, and eligibility traces."""
 
+    action_space: Discrete = Discrete(2)
     actor_rate: float
     critic_rate: float
     actor_decay: float
@@ -117,6 +118,7 @@ class QMemory(NamedTuple):
 class QTable(LearningPolicy):
     """Makes a Boltzmann choice on even steps and a greedy one on odd steps. Ties go by chance."""
 
+    action_space: Discrete = Discrete(2)
     learning_rate: float
     temperature: float
     initial_range: float

@@ -13,7 +13,6 @@ class LearnedWeights(Encoding):
     """A single part that holds the policy's weights, and inherits them from each episode."""
 
     policy: LearningPolicy
-    parts: int = 1
 
     def sample(self, key: PRNGKeyArray, count: int) -> Genomes:
         weights = jax.vmap(self.policy.first_weights)(jax.random.split(key, count))

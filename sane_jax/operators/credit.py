@@ -25,7 +25,7 @@ def mean_team_fitness(
     shares = jnp.stack([levels >> 12, levels & 0xFFF, jnp.ones_like(levels)], axis=-1)
     shares = jnp.broadcast_to(shares[:, None], (*teams.shape, 3))
     totals = jnp.zeros((population_size, 3), jnp.int32).at[teams].add(shares)
-    high, low, joined = totals.astype(jnp.float32).T
+    high, low, joined = totals.astype(float).T
     mean = worst + unit * ((high * 4096 + low) / joined)
     return jnp.where((joined > 0) & finite.any(), mean, -jnp.inf)
 

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from sane_jax.operators.breeding import tied_ranks
 
 _FASTEST_RESHAPING = 0.5
-_contract = functools.partial(jnp.einsum, precision="highest")
+contract = functools.partial(jnp.einsum, precision="highest")
 
 
 class Gaussians(NamedTuple):
@@ -23,18 +23,19 @@ class Gaussians(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """Each step is taken twice, forwards and then backwards."""
+    """Standard noise, and the steps from the mean that it stands for."""
 
     noise: Float[Array, "pairs species width"]
     steps: Float[Array, "pairs species width"]
 
     def around(self, mean: Float[Array, "species width"]) -> Float[Array, "size species width"]:
+        """Each step taken twice, forwards and then backwards."""
         return mean[None] + jax.lax.collapse(jnp.stack([self.steps, -self.steps], axis=1), 0, 2)
 
 
 def draw(key: PRNGKeyArray, gaussians: Gaussians, pairs: int) -> Draw:
     noise = jax.random.normal(key, (pairs, *gaussians.mean.shape))
-    return Draw(noise, _contract("sij,psj->psi", gaussians.factor, noise))
+    return Draw(noise, contract("sij,psj->psi", gaussians.factor, noise))
 
 
 def rank_weights(
@@ -72,10 +73,10 @@ def adapt(
     dimensions = gaussians.mean.shape[-1] * species**0.15
     rate = 3.4 * (effective - 1.75 + 1 / effective) / ((dimensions + 2) ** 2 + effective)
     better, worse = better.reshape(-1, 2), worse.reshape(-1, 2)
-    shift = _contract("p,psi->si", better[:, 0] - better[:, 1], drawn.steps)
+    shift = contract("p,psi->si", better[:, 0] - better[:, 1], drawn.steps)
     # Long steps are discounted when shrinking, so that no direction can collapse.
     length = jnp.mean(drawn.noise**2, axis=-1)
     stretch = better.sum(axis=1)[:, None] - worse.sum(axis=1)[:, None] / length
-    change = _contract("psi,psj->sij", stretch[..., None] * drawn.steps, drawn.noise)
+    change = contract("psi,psj->sij", stretch[..., None] * drawn.steps, drawn.noise)
     factor = gaussians.factor + jnp.minimum(rate, _FASTEST_RESHAPING) / 2 * change
     return Gaussians(gaussians.mean + stride * shift, factor)

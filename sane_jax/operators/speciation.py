@@ -18,7 +18,7 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, alive: Bool[Array, " places"]) -> Self:
         zero = jnp.int32(0)
-        return cls(alive, jnp.float32(-jnp.inf), zero, zero, zero)
+        return cls(alive, jnp.array(-jnp.inf, float), zero, zero, zero)
 
     def after(self, best: Float[Array, ""], min_improvement: float) -> Self:
         """One generation on, whose best fitness was `best`."""

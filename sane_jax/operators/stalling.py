@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 LEAST_GAIN = 0.02  # over one window, as a share of all the gain so far
@@ -19,11 +20,15 @@ class Watch(NamedTuple):
     @classmethod
     def new(cls) -> "Watch":
         zero = jnp.int32(0)
-        return cls(zero, zero, zero, jnp.float32(0), jnp.float32(-jnp.inf))
+        return cls(zero, zero, zero, jnp.array(0, float), jnp.array(-jnp.inf, float))
+
+    def shifted(self, amount: Float[Array, ""]) -> "Watch":
+        """As it would be if every fitness had been higher by `amount`."""
+        return self._replace(total=self.total + self.scored * amount, level=self.level + amount)
 
 
 def update(
-    watch: Watch, fitness: Float[Array, ""], origin: Float[Array, ""], patience: Float[Array, ""]
+    watch: Watch, fitness: Float[Array, ""], origin: ArrayLike, patience: ArrayLike
 ) -> tuple[Watch, Bool[Array, ""]]:
     """Add a generation. It is a stall if that closes a window no better than the one before.
 

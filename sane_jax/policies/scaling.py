@@ -1,11 +1,27 @@
-"""Finding the usual range of a task's observations."""
+"""Fitting a policy to a task's spaces, and to the usual range of its observations."""
 
 import numpy as np
 from jaxtyping import Float
 
+from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
+from sane_jax.protocols.policy import Policy
 from sane_jax.protocols.task import Task
 from sane_jax.random_play import play_at_random
+
+
+def fit_policy(policy: Policy, task: Task) -> Policy:
+    """The policy with the task's spaces. It keeps a normalizer that it was given."""
+    normalizer, inputs = (
+        policy.normalizer or normalizer_for(task, policy.centered),
+        task.observation_space,
+    )
+    if normalizer.size != inputs.size:
+        problem = f"reads {normalizer.size:,} inputs, but the task shows {inputs.size:,}."
+        raise SettingError("policy", problem)
+    return policy.replace(
+        normalizer=normalizer, action_space=task.action_space, layout=inputs.layout
+    )
 
 
 def normalizer_for(task: Task, centered: bool) -> Normalizer:

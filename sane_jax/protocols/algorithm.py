@@ -3,10 +3,12 @@
 import abc
 from typing import Any, NamedTuple, Self, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from sane_jax.component import Component
+from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
 from sane_jax.protocols.policy import Memory, Parameters, Policy
 from sane_jax.protocols.task import Task
@@ -23,7 +25,7 @@ class Encoding(Component, abc.ABC):
     """How genomes are drawn and varied, and what policy they stand for."""
 
     policy: Policy
-    parts: int
+    parts: int = 1
 
     @abc.abstractmethod
     def sample(self, key: PRNGKeyArray, count: int) -> Genomes:
@@ -33,16 +35,33 @@ class Encoding(Component, abc.ABC):
     def decode(self, genome: Genome) -> Parameters:
         """The policy's parameters."""
 
+    def encode(self, parameters: Parameters) -> Genome:
+        """The inverse of `decode`, for a search that starts from given weights."""
+        raise SettingError("init_from", f"can't be written as a {type(self).__name__} genome.")
+
     def inherit(self, genome: Genome, memory: Memory) -> Genome:
         """The genome as an episode left it."""
         return genome
 
     def diversity(self, population: Genomes) -> Float[Array, ""]:
         """How much the members differ, or NaN if the encoding has no such measure."""
-        return jnp.float32(jnp.nan)
+        return jnp.array(jnp.nan, float)
+
+    def sample_near(self, key: PRNGKeyArray, genome: Genome, count: int) -> Genomes:
+        """`count` genomes, of which the first is `genome` and the others are like it."""
+        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), genome)
+
+    def block(self, index: Int[Array, ""] | int, parts: int) -> Self:
+        """The encoding of one of the equal blocks into which cooperating species split a genome."""
+        return self.replace(parts=parts)
 
     def with_normalizer(self, normalizer: Normalizer | None) -> Self:
         return self.replace(policy=self.policy.replace(normalizer=normalizer))
+
+    def scaled_like(self, earlier: "Encoding") -> Self:
+        """With an earlier run's scaling, under which that run's genomes act as they did."""
+        own, theirs = self.policy.normalizer, earlier.policy.normalizer
+        return self.with_normalizer(theirs) if own and theirs and own.size == theirs.size else self
 
 
 class Proposal(NamedTuple):
@@ -64,9 +83,20 @@ class Algorithm(Component, abc.ABC):
     def encoding(self, task: Task) -> Encoding:
         """What this method searches on the task. Raises SettingError if the two don't fit."""
 
+    def encoding_for(self, policy: Policy, parameters: Parameters) -> Encoding | None:
+        """What it searches for a policy of the user's choice, whose parameters are like these.
+
+        None if the method can only search a network of its own.
+        """
+        return None
+
     @abc.abstractmethod
     def init(self, encoding: Any, key: PRNGKeyArray) -> SearchState:
         """The first population."""
+
+    def init_from(self, encoding: Any, genome: Genome, key: PRNGKeyArray) -> SearchState:
+        """A first population that is close to `genome`: by default, `init` samples near it."""
+        return self.init(_Near(encoding, genome), key)
 
     @abc.abstractmethod
     def ask(self, encoding: Any, state: SearchState, key: PRNGKeyArray) -> Proposal:
@@ -88,7 +118,15 @@ class Algorithm(Component, abc.ABC):
 
     def diversity(self, encoding: Any, state: SearchState) -> Float[Array, ""]:
         """The population's diversity, or NaN if there is no population."""
-        return jnp.float32(jnp.nan)
+        return jnp.array(jnp.nan, float)
+
+    def population(self, encoding: Any, state: SearchState) -> Genomes | None:
+        """The members that the method keeps, if any. Each may be a part of a genome."""
+        return None
+
+    def shift_fitness(self, state: SearchState, amount: Float[Array, ""]) -> SearchState:
+        """The state with `amount` added to every fitness that it remembers."""
+        return state
 
     def nominate(self, encoding: Any, state: SearchState, best: Genome) -> Genome:
         """The candidate for champion under goal=robust: by default, the generation's best."""
@@ -97,3 +135,16 @@ class Algorithm(Component, abc.ABC):
     def remarks(self, state: SearchState) -> list[str]:
         """Sentences for the user about final states, given in NumPy with leading axes of runs."""
         return []
+
+
+class _Near:
+    """An encoding in all but its samples, which are drawn near one genome."""
+
+    def __init__(self, encoding: Encoding, genome: Genome) -> None:
+        self._encoding, self._genome = encoding, genome
+
+    def sample(self, key: PRNGKeyArray, count: int) -> Genomes:
+        return self._encoding.sample_near(key, self._genome, count)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._encoding, name)

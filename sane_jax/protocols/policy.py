@@ -1,7 +1,7 @@
 """A policy turns observations into actions."""
 
 import abc
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from sane_jax.component import Component
+from sane_jax.errors import SettingError
+from sane_jax.layouts import Layout
 from sane_jax.normalizer import Normalizer
+from sane_jax.spaces import ActionSpace
 
 # Pytrees of arrays, shaped as the policy likes.
 Parameters: TypeAlias = Any
@@ -27,8 +30,24 @@ class Transition(NamedTuple):
 class Policy(Component, abc.ABC):
     """Acts on observations. Parameters are fixed for an episode; all that changes is memory."""
 
-    #: Scales a network's observations. Tables and rules read them as they are.
+    # A policy that is given to `train` has these three filled in from the task.
+    #: Scales a network's observations. Tables and rules read them as they are, and have none.
     normalizer: Normalizer | None = None
+    #: Its `choose` picks the action from a network's outputs.
+    action_space: ActionSpace | None = None
+    #: Its `unflatten` turns the flat observation back into the task's image or pytree.
+    layout: Layout | None = None
+
+    #: Whether the normalizer maps the observations' ranges onto -1..1, or else onto 0..1.
+    centered: ClassVar[bool] = True
+
+    def initial_parameters(self) -> Parameters:
+        """A pytree of real arrays, around which a search of plain weights starts.
+
+        The last axis of each array counts the units that it feeds, as in Flax.
+        """
+        problem = f"needs an initial_parameters method, which {type(self).__name__} lacks."
+        raise SettingError("policy", problem)
 
     def reset(self, parameters: Parameters) -> Memory:
         return ()

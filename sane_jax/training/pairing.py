@@ -1,0 +1,117 @@
+"""Bringing a method, a policy and any first weights together on a task."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sane_jax import trees
+from sane_jax.errors import SettingError
+from sane_jax.policies.checks import check_policy
+from sane_jax.policies.modules import Module, is_module, matching_leaves
+from sane_jax.policies.scaling import fit_policy
+from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome
+from sane_jax.protocols.policy import Parameters, Policy
+from sane_jax.protocols.task import Task
+from sane_jax.training.controller import Controller
+
+_ANY_POLICY = "Choose algo=es, ga, cosyne, cma, evosax or ccga."
+
+
+class Pairing(NamedTuple):
+    encoding: Encoding
+    #: Near which the search starts, through `Algorithm.init_from`. None starts it at random.
+    genome: Genome | None = None
+
+
+def pair(
+    algorithm: Algorithm,
+    task: Task,
+    policy: Any = None,
+    init_from: Any = None,
+    max_steps: int | None = None,
+) -> Pairing:
+    """`policy` is a Policy, a module, or None for the method's own.
+
+    `init_from` is a champion or the policy's weights. Ranges are measured within `max_steps`.
+    """
+    task = task.limited_to(max_steps)
+    if isinstance(init_from, Controller):
+        return _from_champion(algorithm, task, policy, init_from)
+    if policy is None and is_module(init_from):
+        policy = init_from
+    if policy is None and init_from is None:
+        return Pairing(algorithm.encoding(task))
+    if policy is None:
+        problem = "must be a champion, a result or a folder. To give weights, also give policy."
+        raise SettingError("init_from", problem)
+    policy, parameters = _prepared(policy, task, init_from)
+    encoding = _encoding(algorithm, policy, parameters, "policy")
+    return Pairing(encoding, None if init_from is None else _encoded(encoding, parameters))
+
+
+def _prepared(policy: Any, task: Task, weights: Any = None) -> tuple[Policy, Parameters]:
+    if isinstance(policy, type) and issubclass(policy, Policy):
+        problem = f"must be an instance, such as {policy.__name__}(), and not a class."
+        raise SettingError("policy", problem)
+    if not isinstance(policy, Policy):
+        return (policy if isinstance(policy, Module) else Module(policy)).prepare(task, weights)
+    policy = fit_policy(policy, task)
+    parameters = check_policy(policy)
+    return policy, parameters if weights is None else _like(parameters, weights)
+
+
+def _from_champion(algorithm: Algorithm, task: Task, policy: Any, champion: Controller) -> Pairing:
+    """The champion's scaling comes along, since its weights would act differently without it."""
+    normalizer, space = champion.policy.normalizer, champion.policy.action_space
+    if normalizer is not None and normalizer.size != task.observation_space.size:
+        problem = f"reads {normalizer.size:,} inputs, but the task shows"
+        raise SettingError("init_from", f"{problem} {task.observation_space.size:,}.")
+    if space and (type(space), space.size) != (type(task.action_space), task.action_space.size):
+        raise SettingError("init_from", f"gives {space}, but the task takes {task.action_space}.")
+    if policy is None:
+        own = algorithm.encoding(task).scaled_like(champion.encoding)
+        if _reads_alike(own, champion):
+            return Pairing(own, champion.genome)
+        if normalizer is None:
+            problem = f"holds a {type(champion.policy).__name__}, which isn't a network."
+            raise SettingError("init_from", f"{problem} Keep the algo settings that made it.")
+        policy, parameters = fit_policy(champion.policy, task), champion.parameters
+    else:
+        policy, parameters = _prepared(policy, task)
+        policy = policy.replace(normalizer=normalizer)
+        parameters = _like(parameters, champion.parameters)
+    encoding = _encoding(algorithm, policy, jax.device_get(parameters), "init_from")
+    return Pairing(encoding, _encoded(encoding, parameters))
+
+
+def _reads_alike(encoding: Encoding, champion: Controller) -> bool:
+    """Whether the champion's genome stands for the same controller under this encoding."""
+    kinds: list[Any] = [jax.tree.structure(each.policy) for each in (encoding, champion)]
+    if type(encoding) is not type(champion.encoding) or kinds[0] != kinds[1]:
+        return False
+    genome = jax.eval_shape(lambda: trees.take(encoding.sample(jax.random.key(0), 1), 0))
+    if jax.tree.map(np.shape, genome) != jax.tree.map(np.shape, champion.genome):
+        return False
+    decoded = Controller(encoding, champion.genome).parameters
+    return all(map(np.array_equal, *map(jax.tree.leaves, (decoded, champion.parameters))))
+
+
+def _encoding(algorithm: Algorithm, policy: Policy, parameters: Parameters, key: str) -> Encoding:
+    if not sum(map(np.size, jax.tree.leaves(parameters))):
+        raise SettingError(key, "has no parameters, which leaves nothing to evolve.")
+    encoding = algorithm.encoding_for(policy, parameters)
+    if encoding is None:
+        problem = f"can't be searched by this {type(algorithm).__name__}, which builds its own."
+        raise SettingError(key, f"gives a network that {problem} {_ANY_POLICY}")
+    return encoding
+
+
+def _like(own: Parameters, given: Parameters) -> Parameters:
+    leaves = [np.asarray(leaf, jnp.result_type(float)) for leaf in matching_leaves(own, given)]
+    return jax.tree.unflatten(jax.tree.structure(own), leaves)
+
+
+def _encoded(encoding: Encoding, parameters: Parameters) -> Genome:
+    return jax.device_get(jax.jit(type(encoding).encode)(encoding, parameters))
