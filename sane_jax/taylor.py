@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -25,4 +25,9 @@ def sine_and_cosine(
 def series(square: Float[Array, "*shape"], powers: Iterable[int]) -> Float[Array, "*shape"]:
     """These terms of the sine's or the cosine's series, divided by the lowest power among them."""
     terms = [(-1) ** (power // 2) / math.factorial(power) for power in powers]
-    return functools.reduce(lambda rest, term: term + square * rest, reversed(terms))  # type: ignore[arg-type, return-value]
+    return polynomial(square, terms)
+
+
+def polynomial(x: Float[Array, "*shape"], terms: Sequence[float]) -> Float[Array, "*shape"]:
+    """By Horner's rule, from the coefficients of 1, x, x squared and so on."""
+    return functools.reduce(lambda rest, term: term + x * rest, reversed(terms))  # type: ignore[arg-type, return-value]

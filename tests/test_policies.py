@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import sane_jax
 from sane_jax import CCGA, CMA, ES, GA, MLP, Box, Conv, CoSyNE, Linear, Recurrent, SettingError
+from sane_jax.policies.activations import tanh
 from sane_jax.training.pairing import pair
 
 KEY = jax.random.key(0)
@@ -45,6 +46,11 @@ def with_random_weights(policy, task):
 
 def dense(layer, inputs, prefix=""):
     return inputs @ layer[f"{prefix}kernel"] + layer[f"{prefix}bias"]
+
+
+def test_the_small_networks_tanh_is_close_to_the_true_one():
+    x = np.float32([*np.linspace(-20, 20, 4_001), 1e-20, 1e30, np.inf])
+    np.testing.assert_allclose(tanh(x), np.tanh(x), rtol=1e-6)
 
 
 def test_an_mlp_follows_its_formula():

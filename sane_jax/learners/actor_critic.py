@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.learners.learning import LearningPolicy
-from sane_jax.policies.network import logistic
+from sane_jax.policies.activations import logistic
 from sane_jax.policies.shortcut_network import ShortcutNetwork, ShortcutWeights
 from sane_jax.protocols.policy import Transition
 

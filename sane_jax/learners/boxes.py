@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from sane_jax.errors import SettingError
 from sane_jax.learners.learning import LearningPolicy
-from sane_jax.policies.network import logistic
+from sane_jax.policies.activations import logistic
 from sane_jax.protocols.policy import Transition
 from sane_jax.protocols.task import Task
 from sane_jax.spaces import Discrete

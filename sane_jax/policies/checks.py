@@ -17,7 +17,7 @@ def check_policy(policy: Policy) -> Parameters:
         first = policy.initial_parameters()
         parameters = jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(float)), first)
         if not type(policy).__module__.startswith("sane_jax."):
-            jax.eval_shape(_check_step, policy, parameters)
+            jax.eval_shape(lambda each: _check_step(policy, each), parameters)
     except SaneJaxError:
         raise
     except Exception as error:

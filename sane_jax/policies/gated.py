@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.normalizer import Normalizer
+from sane_jax.policies.activations import tanh
 from sane_jax.policies.network import weighted_sum
 from sane_jax.policies.scaling import normalizer_for
 from sane_jax.protocols.policy import Policy
@@ -76,11 +77,11 @@ class GatedNetwork(Policy):
 
         outputs, gates = respond(parameters.direct, memory.outputs), memory.gates
         if len(gates):
-            gates = jax.lax.optimization_barrier(jnp.tanh(respond(parameters.gates, gates)))
+            gates = jax.lax.optimization_barrier(tanh(respond(parameters.gates, gates)))
             gated = jax.vmap(respond, (0, None))(parameters.gated, memory.outputs)
             outputs = jax.lax.optimization_barrier(outputs + weighted_sum(gated.T, gates))
         scores = outputs
         for place in self.zero_scores:
             pieces = (scores[:place], jnp.zeros(1), scores[place:])
             scores = jnp.concatenate([piece for piece in pieces if len(piece)])
-        return self.action_space.choose(scores), Activity(jnp.tanh(outputs), gates)
+        return self.action_space.choose(scores), Activity(tanh(outputs), gates)

@@ -15,13 +15,12 @@ from sane_jax.component import setting
 from sane_jax.errors import SettingError
 from sane_jax.layouts import ArrayLayout, Layout
 from sane_jax.normalizer import Normalizer
-from sane_jax.policies.network import logistic
 from sane_jax.protocols.policy import Memory, Parameters, Policy
 from sane_jax.spaces import ActionSpace
 
 Layer: TypeAlias = dict[str, Array]  # "kernel" and "bias", each with the units on its last axis
 
-ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "logistic": logistic}
+ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "logistic": jax.nn.sigmoid}
 _WIDEST_LAYER = 65_536
 
 
@@ -119,7 +118,9 @@ class Recurrent(NeuralPolicy):
         states = []
         for cell, state in zip(parameters[:-1], memory, strict=True):
             both = jnp.concatenate([inputs, state])
-            reset, update = (logistic(_dense(cell, both, gate)) for gate in ("reset_", "update_"))
+            reset, update = (
+                jax.nn.sigmoid(_dense(cell, both, gate)) for gate in ("reset_", "update_")
+            )
             candidate = _dense(cell, jnp.concatenate([inputs, reset * state]), "candidate_")
             inputs = state + update * (jnp.tanh(candidate) - state)
             states.append(inputs)

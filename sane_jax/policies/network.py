@@ -8,13 +8,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.component import setting
 from sane_jax.normalizer import Normalizer
+from sane_jax.policies.activations import tanh
 from sane_jax.policies.scaling import normalizer_for
 from sane_jax.protocols.policy import Memory, Policy
 from sane_jax.protocols.task import Task
 from sane_jax.spaces import ActionSpace
 
 BIAS_INPUT = 0.5
-_MOST_FUSED_WEIGHTS = 1_024
 
 
 class Weights(NamedTuple):
@@ -78,7 +78,7 @@ class Network(Policy):
         net_input += weighted_sum(from_inputs * self.normalizer.scale[None], observation)
         if self.recurrent_units:
             net_input += weighted_sum(incoming[:, -self.recurrent_units :], memory)
-        swing = jnp.tanh(net_input)
+        swing = tanh(net_input)
         outputs = weighted_sum(gain * weights.outgoing.T, swing)
         if rest:
             outputs += rest * weights.outgoing.sum(axis=0)
@@ -98,11 +98,4 @@ class Network(Policy):
 def weighted_sum(
     weights: Float[Array, "rows columns"], values: Float[Array | np.ndarray, " columns"]
 ) -> Float[Array, " rows"]:
-    """`weights @ values`. A small one is written as a sum, which fuses with its neighbours."""
-    if weights.size > _MOST_FUSED_WEIGHTS:
-        return jnp.matmul(weights, values, precision="highest")
-    return jnp.sum(weights * values[None], axis=1)
-
-
-def logistic(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
+    return jnp.matmul(weights, values, precision="highest")

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from sane_jax.normalizer import Normalizer
-from sane_jax.policies.network import BIAS_INPUT, logistic, weighted_sum
+from sane_jax.policies.activations import logistic
+from sane_jax.policies.network import BIAS_INPUT, weighted_sum
 from sane_jax.policies.scaling import normalizer_for
 from sane_jax.protocols.policy import Memory, Policy
 from sane_jax.protocols.task import Task
