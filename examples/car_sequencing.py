@@ -145,9 +145,12 @@ def main() -> None:
     task = CarSequencing(load=arguments.load)
     if arguments.file:
         try:
-            instances = read_instances(arguments.file)
+            named, incomplete = read_instances(arguments.file)
         except (OSError, ValueError) as error:
             sys.exit(f"Error: Can't read {arguments.file}: {getattr(error, 'strerror', error)}.")
+        if incomplete:
+            print(f"Left out, as they lack their two capacity lines: {', '.join(incomplete)}.")
+        instances = list(named.values())
         stations = {
             (tuple(each.limits.tolist()), tuple(each.windows.tolist())) for each in instances
         }
@@ -175,12 +178,12 @@ def main() -> None:
     )
     searches = [begin(each, int(each.demand.sum())) for each in instances]
     ends = compare(searches, orderings, arguments.patience)
-    for number in range(len(searches)) if arguments.file else ():
+    for number, title in enumerate(named if arguments.file else ()):
         name = min(reversed(ends), key=lambda name: ends[name][number].backtracks)
         end = ends[name][number]
         outcome = "impossible" if end.depth < 0 else "given up"
         line = " ".join(map(str, end.line)) if end.depth == len(end.line) else outcome
-        print(f"Instance {number + 1} ({name}, {end.backtracks:,} backtracks): {line}")
+        print(f"{title} ({name}, {end.backtracks:,} backtracks): {line}")
 
 
 if __name__ == "__main__":

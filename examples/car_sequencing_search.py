@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 MOST_OPTIONS = 16
 MOST_CARS = 10_000
+_HEADING = r"\s*#\s*(Problem\s+\S+)"
 
 
 class Instance(NamedTuple):
@@ -140,12 +142,17 @@ def solve(search: Search, ordering: Ordering, patience: int, key: PRNGKeyArray) 
     return jax.lax.while_loop(lambda s: ~is_over(s) & (s.backtracks < patience), next_move, search)
 
 
-def read_instances(path: Path) -> list[Instance]:
-    """Every instance in a file of CSPLib's format. Comments and any preamble are skipped."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    lines = [(n, line.partition("#")[0].split()) for n, line in enumerate(text.splitlines(), 1)]
-    rows = [(n, words) for n, words in lines if words]
+def read_instances(path: Path) -> tuple[dict[str, Instance], list[str]]:
+    """The instances in a file of CSPLib's format by name, and those that state no capacities.
+
+    A comment such as "# Problem 60-01" names the next instance. Any preamble is skipped.
+    """
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    rows = [(n, words) for n, line in enumerate(lines, 1) if (words := line.split("#")[0].split())]
     pending = collections.deque(itertools.dropwhile(lambda row: not row[1][0].isdecimal(), rows))
+    headings = {
+        n: found[1] for n, line in enumerate(lines, 1) if (found := re.match(_HEADING, line))
+    }
 
     def take(what: str, least: Sequence[int], most: Sequence[int]) -> list[int]:
         if not pending:
@@ -156,22 +163,31 @@ def read_instances(path: Path) -> list[Instance]:
             raise ValueError(f"line {number} should be {what}, not {' '.join(words)!r}")
         return values
 
-    instances = []
-    while pending or not instances:
+    instances, incomplete = {}, []
+    while pending or not (instances or incomplete):
+        above = [headings.pop(n) for n in list(headings) if pending and n < pending[0][0]]
+        number = f"Instance {len(instances) + len(incomplete) + 1}"
+        name = above[-1] if above and above[-1] not in instances else number
         sizes = f"the numbers of cars, options (at most {MOST_OPTIONS}) and classes"
         cars, options, classes = take(sizes, [1, 1, 1], [MOST_CARS, MOST_OPTIONS, MOST_CARS])
-        bounds = [1] * options, [MOST_CARS] * options
-        limits = take(f"each of {options} options' most cars in a block", *bounds)
-        windows = take(f"each of {options} options' block size", *bounds)
+        capacities, bounds = [], ([1] * options, [MOST_CARS] * options)
+        classes_come_next = pending and pending[0][1][0] == "0" and len(pending[0][1]) > options
+        if not classes_come_next:
+            capacities.append(take(f"each of {options} options' most cars in a block", *bounds))
+            capacities.append(take(f"each of {options} options' block size", *bounds))
         kind = f"the index {{}}, that class's cars, and 0 or 1 for each of {options} options"
         least, most = [0] * (1 + options), [cars] + [1] * options
         table = np.array([take(kind.format(n), [n, *least], [n, *most]) for n in range(classes)])
         if table[:, 1].sum() != cars:
             raise ValueError(
-                f"instance {len(instances) + 1} has {table[:, 1].sum()} cars in its classes, "
-                f"and {cars} in its first line"
+                f"{name} has {table[:, 1].sum()} cars in its classes, and {cars} in its first line"
             )
-        instances.append(
-            Instance(*map(jnp.array, (limits, windows, table[:, 2:] == 1, table[:, 1])))
-        )
-    return instances
+        if capacities:
+            instances[name] = Instance(
+                *map(jnp.array, (*capacities, table[:, 2:] == 1, table[:, 1]))
+            )
+        else:
+            incomplete.append(name)
+    if not instances:
+        raise ValueError("no instance has its two capacity lines, which come before the classes")
+    return instances, incomplete

@@ -116,14 +116,34 @@ def test_reads_collections_as_people_save_them(tmp_path):
     path = tmp_path / "two.txt"
     path.write_text(f"Two problems.\n\n#---\n{text}\n{text}", "utf-8-sig", newline="\r\n")
     expected = [[1, 2], [2, 3], [[True, False], [False, True]], [1, 2]]
-    assert [[x.tolist() for x in each] for each in problem.read_instances(path)] == [expected] * 2
+    instances, incomplete = problem.read_instances(path)
+    assert [[x.tolist() for x in each] for each in instances.values()] == [expected] * 2
+    assert (list(instances), incomplete) == (["Instance 1", "Instance 2"], [])
+
+
+def test_instances_without_capacities_are_named_and_the_others_read(tmp_path):
+    """As in CSPLib's main file, whose first nine are like that."""
+
+    def entry(heading, capacities, common):
+        classes = f"0 {9 - common} 1 0\n1 {common} 0 1\n"
+        return f"#-----\n{heading}\n# Satisfiable\n#-----\n9 2 2\n{capacities}{classes}\n"
+
+    text = "\n\nEach has 9 cars (see 1/2 and\nothers).\n\n"
+    text += entry("# Problem 1/2  (From a paper #1)", "", 1) + entry("#Problem 3/4", "", 2)
+    text += "".join(entry(f"# Problem 60-0{n}", "1 2\n2 3\n", n) for n in (3, 4))
+    (tmp_path / "data.txt").write_text(text)
+    instances, incomplete = problem.read_instances(tmp_path / "data.txt")
+    assert incomplete == ["Problem 1/2", "Problem 3/4"]
+    demands = {name: each.demand.tolist() for name, each in instances.items()}
+    assert demands == {"Problem 60-03": [6, 3], "Problem 60-04": [5, 4]}
 
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
         ("", "ends before the numbers of cars"),
-        ("3 2 2\n0 1 1 0\n1 2 0 1\n", "line 2 should be each of 2 options' most cars"),
+        ("3 2 2\n0 1 1 0\n1 2 0 1\n", "no instance has its two capacity lines"),
+        ("3 2 2\n1 2\n0 1 1 0\n1 2 0 1\n", "line 3 should be each of 2 options' block size"),
         ("3 2 2\n1 2\n2 3\n0 1 1 0\n", "ends before the index 1"),
         ("3 2 2\n1 2\n2 3\n0 1 1 0\n1 2 0 2\n", "line 5 should be"),
         ("3 2 2\n1 2\n2 3\n0 1 1 0\n1 1 0 1\n", "2 cars in its classes, and 3"),
@@ -147,6 +167,6 @@ def test_the_script_learns_to_sequence_the_sample(tmp_path):
     means = {row[:18].strip(): float(row[18:].split()[0].replace(",", "")) for row in table}
     assert means["evolved"] < min(means["random"], means["most options open"])
     line = list(map(int, answer.split(":")[1].split()))
-    [instance] = jax.device_get(problem.read_instances(SAMPLE))
+    [instance] = jax.device_get(list(problem.read_instances(SAMPLE)[0].values()))
     assert np.bincount(line).tolist() == instance.demand.tolist()
     assert not overloaded(instance, dict(enumerate(line)))
