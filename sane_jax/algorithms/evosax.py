@@ -155,9 +155,10 @@ class Evosax(AnyPolicy):
             if "std_schedule" in accepted or self.name == "PGPE" or "learning_rate" in options:
                 rate = options.pop("learning_rate", DEFAULT_LEARNING_RATE)
                 arguments["optimizer"] = optax.adam(rate)
-        method = kind(population_size=size, solution=jnp.zeros(genes), **arguments)
-        method.elite_ratio = options.pop("elite_ratio", method.elite_ratio)
-        params = method.default_params
+        with jax.ensure_compile_time_eval():  # some work out their sizes in JAX
+            method = kind(population_size=size, solution=jnp.zeros(genes), **arguments)
+            method.elite_ratio = options.pop("elite_ratio", method.elite_ratio)
+            params = method.default_params
         known += [field.name for field in dataclasses.fields(params)]
         for name in options.keys() - known:
             raise SettingError("options", f"of {self.name} have no {name}. {suggest(name, known)}")
