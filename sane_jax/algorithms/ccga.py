@@ -103,9 +103,11 @@ class CCGA(Algorithm):
 
     def init(self, encoding: Encoding, key: PRNGKeyArray) -> Ecosystem:
         block, keys = self._block(encoding), jax.random.split(key, self._count(encoding))
-        place = jnp.arange(len(keys))
-        species = jax.vmap(lambda at, key: self._found(encoding, at, key, seeded=True))(place, keys)
-        alive = place < (self.initial_species if self.birth_and_death else len(keys))
+        index = jnp.arange(len(keys))
+        species = jax.vmap(lambda at, key: self._new_species(encoding, at, key, seeded=True))(
+            index, keys
+        )
+        alive = index < (self.initial_species if self.birth_and_death else len(keys))
         if isinstance(encoding, Seeded):
             alive |= encoding.has_seeds()
         return Ecosystem(species, block.sample(key, len(keys)), jnp.array(False), Census.of(alive))
@@ -130,13 +132,13 @@ class CCGA(Algorithm):
             inner.genomes,
             state.representatives,
         )
-        attempt, owner, member, place = jnp.indices((self._tries, count, size, count))
-        strangers = jax.random.randint(keys[0], place.shape, 0, size)
+        attempt, owner, member, position = jnp.indices((self._tries, count, size, count))
+        strangers = jax.random.randint(keys[0], position.shape, 0, size)
         partners = jnp.where(state.evaluated & (attempt == 0), size, strangers)
-        choices = jnp.where(place == owner, member, partners).reshape(-1, count)
+        choices = jnp.where(position == owner, member, partners).reshape(-1, count)
         starts = None if inner.starts is None else jnp.tile(inner.starts.ravel(), self._tries)
         if self.birth_and_death:
-            # Last come the representatives without each one in turn, and then all together.
+            # The audit comes last: the representatives without each one in turn, then all of them.
             choices = jnp.concatenate([choices, jnp.full((count + 1, count), size)])
             auditing = jnp.append(alive, True) & self._is_stalled(state)
             own = jnp.where(
@@ -238,13 +240,13 @@ class CCGA(Algorithm):
         self, encoding: Encoding, state: Ecosystem, audit: Float[Array, " teams"], key: PRNGKeyArray
     ) -> Ecosystem:
         census, born = state.census.renewed(audit[-1], audit[:-1], self.min_contribution)
-        newborn = self._found(encoding, born.argmax(), key, seeded=False)
+        newborn = self._new_species(encoding, born.argmax(), key, seeded=False)
         species = trees.select(born, trees.take(newborn, None), state.species)
         # The others meet a newborn only once it has a best member.
         representatives = _blank_unless(~born, state.representatives)
         return Ecosystem(species, representatives, state.evaluated, census)
 
-    def _found(
+    def _new_species(
         self, encoding: Encoding, index: Int[Array, ""], key: PRNGKeyArray, seeded: bool
     ) -> SearchState:
         if isinstance(encoding, Seeded):

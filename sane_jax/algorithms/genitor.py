@@ -83,7 +83,7 @@ class GENITOR(Algorithm):
         depth = jnp.arange(self.population_size + 1) / self.population_size
         chance_above = depth * (self.selection_bias - (self.selection_bias - 1) * depth)
         first = jnp.sum(chance_above[1:-1] <= first_draw)
-        # With the first parent's share cut out, one draw does what drawing again would.
+        # Removing the first parent's share of the chances spares drawing until the two differ.
         share = chance_above[first + 1] - chance_above[first]
         is_better = jnp.arange(self.population_size - 2) < first
         others = jnp.where(is_better, chance_above[1:-2], chance_above[2:-1] - share)

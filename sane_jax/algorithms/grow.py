@@ -133,11 +133,11 @@ class Grow(Algorithm):
         return 0.5 * jnp.sqrt(jnp.sum(state.attempt.species.factor**2) / jnp.sum(first**2))
 
     def _move_on(self, encoding: GatedUnits, state: Growth, key: PRNGKeyArray) -> Growth:
-        # A refinement always replaces its source, whose level on few starts may have been luck.
+        # A refined network always replaces the best one, whose score on two starts may have been luck.
         improved = state.attempt.watch.level > state.best.watch.level
         is_best = improved | state.refining
         best, move = trees.select(is_best, state.attempt, state.best), state.stalls % 3
-        neurons = jnp.minimum(state.most_neurons + (move == GROW), encoding.neuron[-1])
+        neurons = jnp.minimum(state.most_neurons + (move == GROW), int(encoding.neuron[-1]))
         fresh = self._fresh(encoding, jnp.where(move == RESTART, 0, neurons), key)
 
         kept = (best.neurons >= encoding.neuron)[:, None]
@@ -148,7 +148,7 @@ class Grow(Algorithm):
         return Growth(attempt, best, state.stalls + 1, neurons, state.first_fitness)
 
     def _fresh(self, encoding: GatedUnits, neurons: Int[Array, ""], key: PRNGKeyArray) -> Attempt:
-        """Gates start at random, since a gate and its gated units can't both leave zero."""
+        """Gates start at random: with a gate and its gated units all zero, nothing changes."""
         spreads = self._spreads(encoding, neurons)
         mean = jnp.where(encoding.is_gate[:, None], spreads * encoding.sample(key, 1)[0], 0)
         factor = spreads[:, :, None] * jnp.eye(encoding.width)[None]

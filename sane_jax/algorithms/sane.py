@@ -34,8 +34,8 @@ class SANE(NeuronSearch):
         return encoding.neurons_near(key, genome, self.population_size)
 
     def ask(self, encoding: Neurons, state: Genomes, key: PRNGKeyArray) -> Proposal:
-        places = (self.networks or self.population_size) * encoding.parts
-        draws = jax.random.bits(key, (places,), jnp.uint32) % self.population_size
+        count = (self.networks or self.population_size) * encoding.parts
+        draws = jax.random.bits(key, (count,), jnp.uint32) % self.population_size
         teams = draws.astype(jnp.int32).reshape(-1, encoding.parts)
         return Proposal(trees.merge_axes(trees.gather(state, teams), 1), plan=teams)
 

@@ -1,4 +1,4 @@
-"""Learning during one's life, as a search."""
+"""A temporal-difference learner, as a search with a population of one."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray

@@ -28,7 +28,7 @@ def elite_size(population_size: int) -> int:
 
 
 def ranks(fitness: Float[Array, " size"]) -> Int[Array, " size"]:
-    """Each member's place, from 0 for the best, with ties in their present order."""
+    """Each member's rank, from 0 for the best, with ties in their present order."""
     member = jnp.arange(len(fitness))
     if len(fitness) > _LARGEST_COUNTED:
         return trees.put(member, best_first(fitness), member)

@@ -43,7 +43,7 @@ def rank_weights(
 ) -> tuple[Float[Array, " size"], Float[Array, " size"]]:
     """Weights for the better half and for the worse half. Each sums to 1, and ties share alike.
 
-    Those played come first.
+    The members that were `played` must come first, and the others get no weight.
     """
     raw = jnp.log((played.sum() + 1) / 2) - jnp.log(jnp.arange(len(fitness)) + 1.0)
     first, last = tied_ranks(jnp.where(played, fitness, -jnp.inf))

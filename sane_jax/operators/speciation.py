@@ -7,16 +7,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 
 class Census(NamedTuple):
-    """Which of a fixed number of places hold a species, and how the search is going."""
+    """Which of the possible species are alive, and how the search is going."""
 
-    alive: Bool[Array, " places"]
+    alive: Bool[Array, " species"]
     record: Float[Array, ""]  # the fitness to beat
     stalled: Int[Array, ""]  # generations since it was beaten
     births: Int[Array, ""]
     deaths: Int[Array, ""]
 
     @classmethod
-    def of(cls, alive: Bool[Array, " places"]) -> Self:
+    def of(cls, alive: Bool[Array, " species"]) -> Self:
         zero = jnp.int32(0)
         return cls(alive, jnp.array(-jnp.inf, float), zero, zero, zero)
 
@@ -30,17 +30,17 @@ class Census(NamedTuple):
         )
 
     def renewed(
-        self, whole: Float[Array, ""], without: Float[Array, " places"], min_contribution: float
-    ) -> tuple[Self, Bool[Array, " places"]]:
+        self, whole: Float[Array, ""], without: Float[Array, " species"], min_contribution: float
+    ) -> tuple[Self, Bool[Array, " species"]]:
         """Drop the species that the team does as well without, and add one if there is room.
 
-        The one that is missed most always lives. Also gives the place of the newborn.
+        The one that is missed most always lives. Also gives a mask of the newborn.
         """
-        place = jnp.arange(len(self.alive))
+        index = jnp.arange(len(self.alive))
         needed = whole - without > min_contribution * abs(whole)
         most_missed = jnp.argmin(jnp.where(self.alive, without, jnp.inf))
-        survivors = self.alive & (needed | (place == most_missed))
-        born = ~survivors & (place == jnp.argmin(survivors))
+        survivors = self.alive & (needed | (index == most_missed))
+        born = ~survivors & (index == jnp.argmin(survivors))
         census = self.of(survivors | born)._replace(
             births=self.births + born.sum(), deaths=self.deaths + jnp.sum(self.alive & ~survivors)
         )

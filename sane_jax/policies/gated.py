@@ -81,7 +81,7 @@ class GatedNetwork(Policy):
             gated = jax.vmap(respond, (0, None))(parameters.gated, memory.outputs)
             outputs = jax.lax.optimization_barrier(outputs + weighted_sum(gated.T, gates))
         scores = outputs
-        for place in self.zero_scores:
-            pieces = (scores[:place], jnp.zeros(1), scores[place:])
+        for index in self.zero_scores:
+            pieces = (scores[:index], jnp.zeros(1), scores[index:])
             scores = jnp.concatenate([piece for piece in pieces if len(piece)])
         return self.action_space.choose(scores), Activity(tanh(outputs), gates)
