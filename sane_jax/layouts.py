@@ -136,7 +136,9 @@ class ArrayLayout(_Layout):
     def decode(self, action: Any) -> Any:
         dtype: Any = self.dtype
         if isinstance(action, jax.Array):
-            dtype = int if self.choices else float
+            # Inside JAX, a type narrower than 32 bits would only be in the way.
+            wide = np.promote_types(dtype, np.int32 if self.choices else np.float32)
+            dtype = jax.dtypes.canonicalize_dtype(wide)
         if self.choices:
             action = action.astype(int) + np.broadcast_to(self.start, action.shape)
         return action.astype(dtype).reshape(action.shape[:-1] + self.shape)[()]

@@ -4,6 +4,7 @@ Their keys are fixed, so what is measured depends on the task alone and not on a
 """
 
 import contextlib
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from sane_jax.engine.afresh import call_afresh
 from sane_jax.layouts import as_inputs
 from sane_jax.protocols.policy import Memory, Parameters, Policy, PolicyFunction
 from sane_jax.protocols.task import FAST_KEYS, HostTask, Task, TaskState
@@ -20,6 +22,7 @@ from sane_jax.spaces import ActionSpace
 EPISODES = 32
 HOST_EPISODES = 8
 MOST_STEPS = 200
+_MOST_NUMBERS = 2**25  # in all the observations, so large images get fewer episodes
 
 
 class RandomPolicy(Policy):
@@ -47,7 +50,9 @@ def play_at_random(task: Task, max_steps: int | None = None) -> RandomPlay:
     if isinstance(task, HostTask):
         return _play_on_host(task, max_steps, range(HOST_EPISODES))
     policy = RandomPolicy(action_space=task.action_space)
-    return jax.device_get(_play(task, policy, min(max_steps, MOST_STEPS)))
+    steps = min(max_steps, MOST_STEPS)
+    episodes = np.clip(_MOST_NUMBERS // (steps * task.observation_space.size), 2, EPISODES)
+    return jax.device_get(call_afresh(functools.partial(_play, int(episodes), steps), task, policy))
 
 
 def repeats(task: HostTask, play: RandomPlay, max_steps: int | None = None) -> bool:
@@ -60,8 +65,7 @@ def _limit(task: Task, max_steps: int | None) -> int:
     return max_steps or task._step_limit or task.default_max_steps
 
 
-@jax.jit(static_argnames="steps")
-def _play(task: Task, policy: RandomPolicy, steps: int) -> RandomPlay:
+def _play(episodes: int, steps: int, task: Task, policy: RandomPolicy) -> RandomPlay:
     def step(carry: tuple[TaskState, Array], keys: PRNGKeyArray) -> tuple[tuple, RandomPlay]:
         state, running = carry
         after, reward, ended = task.step(state, policy.action_space.sample(keys[0]), keys[1])
@@ -69,12 +73,14 @@ def _play(task: Task, policy: RandomPolicy, steps: int) -> RandomPlay:
         record = RandomPlay(inputs, jnp.asarray(reward, float), running)  # type: ignore[arg-type]
         return (after, running & ~jnp.asarray(ended, bool)), record
 
-    def episode(keys: PRNGKeyArray) -> RandomPlay:
-        state = task.reset_with(keys[0, 0], PolicyFunction(policy, (), keys[0, 1]))
+    def episode(number: Array, keys: PRNGKeyArray) -> RandomPlay:
+        network = PolicyFunction(policy, (), keys[0, 1])
+        state = task.for_episode(number).reset_with(keys[0, 0], network)
         return jax.lax.scan(step, (state, jnp.array(True)), keys[1:])[1]
 
     key = jax.random.key(0, impl=task.key_type)
-    return jax.vmap(episode)(jax.random.split(key, (EPISODES, 1 + steps, 2)))
+    numbers = jnp.arange(episodes, dtype=jnp.uint32)
+    return jax.vmap(episode)(numbers, jax.random.split(key, (episodes, 1 + steps, 2)))
 
 
 @jax.jit

@@ -11,6 +11,7 @@ from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.exporters.capture import capture
 from sane_jax.exporters.description import describe
 from sane_jax.exporters.operations import UntranslatableError
+from sane_jax.policies.modules import Recorded
 from sane_jax.storage.files import atomic_write
 from sane_jax.training.controller import Controller
 
@@ -38,7 +39,8 @@ def export(champion: Controller, path: str | Path) -> dict[str, str]:
         raise SettingError("path", f"must end in .onnx, .py or .h, not {path.name!r}.")
     if path.is_file() and _SIGNATURE.encode() not in path.read_bytes():
         raise SaneJaxError(f"{path} exists and is not an earlier export. Choose another name.")
-    policy = type(champion.policy).__name__
+    own = champion.policy
+    policy = own.name if isinstance(own, Recorded) else type(own).__name__
     try:
         program = capture(champion)
     except UntranslatableError as error:
@@ -56,4 +58,4 @@ def export(champion: Controller, path: str | Path) -> dict[str, str]:
 
 def _identifier(text: str) -> str:
     name = re.sub(r"\W", "_", text, flags=re.ASCII)
-    return name if name[0].isalpha() else f"controller_{name}"
+    return name if name[:1].isalpha() else f"controller_{name}"

@@ -190,4 +190,4 @@ def _fingerprints(intervals: Intervals) -> UInt32[Array, "*rules"]:
     """Equal for equal rules. Two that differ share one about once in four billion."""
     ends = jnp.concatenate(intervals, axis=-1).astype(jnp.uint32)
     weights = np.random.default_rng(0).integers(2**32, size=ends.shape[-1], dtype=np.uint32) | 1
-    return jnp.sum(ends * jnp.broadcast_to(weights, ends.shape), axis=-1)
+    return jnp.sum(ends * jnp.broadcast_to(weights, ends.shape), axis=-1, dtype=jnp.uint32)

@@ -51,7 +51,12 @@ def build_masks(intervals: Intervals, levels: Int[np.ndarray, " scales"]) -> Mas
     digits = max(1, int(levels.max() - 1).bit_length())
     high = jnp.where(wraps, end - levels, end)
     codes = by_bit(intervals.low | high << digits | wraps.astype(jnp.int32) << 2 * digits)
-    masks = tuple(pack(codes[:, None] >> np.arange(2 * digits + 1)[None, :, None, None] & 1 == 1))
+    masks = tuple(
+        pack(
+            codes[:, None] >> np.arange(2 * digits + 1, dtype=np.int32)[None, :, None, None] & 1
+            == 1
+        )
+    )
     return Masks(masks[:digits], masks[digits:-1], masks[-1])
 
 
@@ -71,7 +76,7 @@ def intervals_of(masks: Masks, rule: Bits) -> Intervals:
 
     def number(digits: Sequence[Bits]) -> Int[Array, " scales"]:
         found = sum(jnp.where(each & rule[None] != 0, 1 << i, 0) for i, each in enumerate(digits))
-        return lax.reduce_or(found, [1])
+        return lax.reduce_or(jnp.int32(found), [1])
 
     low = number(masks.low)
     return Intervals(low, number(masks.high) - low)

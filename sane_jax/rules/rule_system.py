@@ -33,7 +33,7 @@ class RuleBase(NamedTuple):
 
 
 class Ledger(NamedTuple):
-    """What the rules have done and earned during a trial."""
+    """What the rules have done and earned during a trial, in single precision like the genome."""
 
     mean: Float[Array, "32 words"]
     variance: Float[Array, "32 words"]
@@ -81,7 +81,7 @@ class RuleSystem(Policy):
         observation: Float[Array, " inputs"],
         key: PRNGKeyArray,
     ) -> tuple[Array, Ledger]:
-        draws = once(jax.random.bits(key, (2 + len(self.vocabulary.effectors),)))
+        draws = once(jax.random.bits(key, (2 + len(self.vocabulary.effectors),), jnp.uint32))
         readings = once(self.vocabulary.read(observation))
         conditions_met = once(matching.holding(parameters.conditions, readings))
         matches, matched = matching.match_set(conditions_met, parameters.in_use)
@@ -101,7 +101,7 @@ class RuleSystem(Policy):
         return self._action(chosen), memory
 
     def learn(self, parameters: RuleBase, memory: Ledger, transition: Transition) -> Ledger:
-        memory = memory._replace(earned=memory.earned + transition.reward)
+        memory = memory._replace(earned=memory.earned + transition.reward.astype(jnp.float32))
         if self.episodes_per_trial is None:
             return memory
         return self.settle(memory, (transition.reward != 0) | transition.terminated)
@@ -111,7 +111,7 @@ class RuleSystem(Policy):
         payoff, past = once(memory.earned * (self.episodes_per_trial or 1)), memory.experience
         credited = once(jnp.where(ended, memory.active, 0))
         paid, error = matching.unpack(credited), payoff - memory.mean
-        rate, good = self.learning_rate, payoff >= past.payoff
+        rate, good = jnp.float32(self.learning_rate), payoff >= past.payoff
         return Ledger(
             mean=jnp.where(paid, memory.mean + rate * error, memory.mean),
             variance=jnp.where(

@@ -79,7 +79,7 @@ class SAMUEL(Algorithm):
 
     def init(self, encoding: RuleSets, key: PRNGKeyArray) -> Population:
         members = encoding.sample(key, self.population_size)
-        return Population(members, jnp.float32(jnp.nan), jnp.array(False))
+        return Population(members, jnp.full((), jnp.nan, float), jnp.array(False))
 
     def ask(self, encoding: RuleSets, state: Population, key: PRNGKeyArray) -> Proposal:
         return Proposal(state.members)
@@ -113,6 +113,9 @@ class SAMUEL(Algorithm):
         reached_limit = state.reached_limit | crowded.any() | (crossed & overflowed).any()
         members = trees.take(RuleSet(rules, experience), np.s_[:, None])
         return Population(members, baseline, reached_limit)
+
+    def shift_fitness(self, state: Population, amount: Float[Array, ""]) -> Population:
+        return state._replace(baseline=state.baseline + amount)
 
     def remarks(self, state: Population) -> list[str]:
         limited = state.reached_limit.reshape(len(state.reached_limit), -1).any(axis=1)

@@ -76,7 +76,7 @@ class DoublePole(PoleTask):
         drawn = jax.random.randint(key, (), 0, GRID_STARTS)
         number = drawn if self.grid_start is None else jnp.asarray(self.grid_start)
         cell = jnp.unravel_index(number.astype(int), (len(GRID_FRACTIONS),) * len(GRID_RANGE))
-        levels = jnp.asarray(2 * GRID_FRACTIONS - 1)
+        levels = jnp.asarray(2 * GRID_FRACTIONS - 1, float)
         values = (levels[index] * limit for index, limit in zip(cell, GRID_RANGE, strict=True))
         return DoublePoleState._make([*values, *upright[4:]])
 

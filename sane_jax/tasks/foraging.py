@@ -114,10 +114,10 @@ class Foraging(Task):
     def reset(self, key: PRNGKeyArray) -> World:
         draws = jax.random.uniform(key, (9,))
         robot, enemy = (
-            Robot(WALL * (x - 0.5), WALL * (y - 0.5), jnp.floor(POINTS * heading), jnp.float32(0))
+            Robot(WALL * (x - 0.5), WALL * (y - 0.5), jnp.floor(POINTS * heading), jnp.zeros(()))
             for x, y, heading in (draws[:3], draws[3:6])
         )
-        energy, zero = jnp.float32(self.initial_energy), jnp.int32(0)
+        energy, zero = jnp.asarray(self.initial_energy, float), jnp.int32(0)
         return World(robot, enemy, _next_pellet(*draws[6:]), energy, zero, zero)
 
     def observe(self, state: World) -> Float[Array, " inputs"]:
@@ -126,11 +126,11 @@ class Foraging(Task):
     def step(
         self, state: World, action: Int[Array, " 2"], key: PRNGKeyArray
     ) -> tuple[World, Float[Array, ""], Bool[Array, ""]]:
-        draws = once(jax.random.bits(key, (5,)))
+        draws = once(jax.random.bits(key, (5,), jnp.uint32))
         robot = _move(state.robot, *action)
         enemy = _move(state.enemy, *_enemy_action(state, draws[:2]))
         robot, enemy = once((robot, enemy))
-        turn = abs(TURN.first + TURN.step * action[1]).astype(jnp.float32)
+        turn = abs(TURN.first + TURN.step * action[1]).astype(float)
         cost = self.resting_cost + self.speed_cost * robot.speed + self.turning_cost * turn
 
         pellet, present = state.pellet, state.pellet.wait == 0
@@ -140,7 +140,7 @@ class Foraging(Task):
         energy = jnp.clip(state.energy - cost + gain, 0, FULL)
         energy, ended = once((energy, eaten | (present & (state.clock + 1 >= SHELF_LIFE))))
 
-        fresh = _next_pellet(*(draws[2:] >> 8).astype(jnp.float32) * 2.0**-24)
+        fresh = _next_pellet(*(draws[2:] >> 8).astype(float) * 2.0**-24)
         waiting = pellet._replace(wait=jnp.maximum(pellet.wait - 1, 0))
         clock = jnp.where(pellet.wait == 1, 0, state.clock + 1)
         episodes = state.episodes + ended
@@ -160,8 +160,8 @@ def _next_pellet(bearing: Array, spread: Array, delay: Array) -> Pellet:
 
 def _move(robot: Robot, speed_level: Array, turn_level: Array) -> Robot:
     """Turn, then go. A wall stops the part of the motion that is into it."""
-    heading = _wrap(robot.heading + (TURN.first + TURN.step * turn_level).astype(jnp.float32), 0)
-    speed = (SPEED.step * speed_level).astype(jnp.float32)
+    heading = _wrap(robot.heading + (TURN.first + TURN.step * turn_level).astype(float), 0)
+    speed = (SPEED.step * speed_level).astype(float)
     x, y = _direction(heading)
     x, y = jnp.clip(robot.x + speed * x, -WALL, WALL), jnp.clip(robot.y + speed * y, -WALL, WALL)
     return Robot(x, y, heading, speed)
@@ -176,8 +176,8 @@ def _sense(state: World, robot: Robot, other: Robot) -> Float[Array, " sensors"]
     present = state.pellet.wait == 0
     food_range, food_bearing = locate(state.pellet.x, state.pellet.y)
     sensors = [
-        present.astype(jnp.float32),
-        state.clock.astype(jnp.float32),
+        present.astype(float),
+        state.clock.astype(float),
         state.energy,
         robot.heading,
         robot.speed,

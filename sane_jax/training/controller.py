@@ -29,9 +29,9 @@ class Controller:
     def __init__(
         self, encoding: Encoding, genome: Genome, seed: int = 0, interface: Interface | None = None
     ) -> None:
-        normalizer = encoding.policy.normalizer
+        normalizer, layout = encoding.policy.normalizer, encoding.policy.layout
         if interface is None and normalizer is not None:
-            interface = Interface(ArrayLayout((normalizer.size,)))
+            interface = Interface(layout or ArrayLayout((normalizer.size,)))
         self.encoding, self.genome, self.seed, self.interface = encoding, genome, seed, interface
         self._calls = 0
         self.reset()
@@ -108,7 +108,7 @@ def fitted(champion: Controller, task: Task) -> Controller:
     if ArrayLayout((shown.size,)) not in (read, shown) and read.arrays() != shown.arrays():
         raise SettingError("task", f"shows {shown}, but the champion reads {read}.")
 
-    own = champion.policy.fields().get("action_space")
+    own = champion.policy.action_space
     both_real = isinstance(own, Box) and isinstance(space, Box) and own.size == space.size
     if own not in (None, space) and not both_real:
         raise SettingError("task", f"takes {space}, but the champion gives {own}.")

@@ -1,5 +1,6 @@
 """Any gymnax environment as a task."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -25,6 +26,13 @@ _DERIVED = {
         "polemass_length": lambda params: params.masspole * params.length,
     }
 }
+# gymnax mixes types in these, and so fails, if they are stepped in double precision.
+_SINGLE_PRECISION = (
+    "DiscountingChain-bsuite",
+    "Freeway-MinAtar",
+    "GaussianBandit-misc",
+    "MetaMaze-misc",
+)
 
 
 class GymnaxState(NamedTuple):
@@ -56,14 +64,15 @@ class GymnaxTask(TargetTask):
         check_mapping("params", self.params)
         check_mapping("options", self.options)
         defaults = _make(str(self.name), Options(self.options)).params
-        vars(self)["params"] = {
-            name: _as_parameter(name, value, defaults) for name, value in self.params.items()
-        }
+        with _precision(self.name):
+            vars(self)["params"] = {
+                name: _as_parameter(name, value, defaults) for name, value in self.params.items()
+            }
         super().__post_init__()
 
     def check(self) -> None:
         if not self.skip_checks:
-            _make.cache_clear()  # a user's environment may have changed since it was last made
+            _made_in.cache_clear()  # a user's environment may have changed since it was last made
 
     @property
     def skip_checks(self) -> bool:
@@ -103,7 +112,10 @@ class GymnaxTask(TargetTask):
         return params.replace(**derived)
 
     def reset(self, key: PRNGKeyArray) -> GymnaxState:
-        return self._state(*self._made.environment.reset_env(key, self.environment_params))
+        with _precision(self.name):
+            observation, state = self._made.environment.reset_env(key, self.environment_params)
+            state = jax.tree.map(jnp.asarray, state)
+        return self._state(observation, state)
 
     def observe(self, state: GymnaxState) -> Float[Array, " inputs"]:
         return state.observation
@@ -112,9 +124,12 @@ class GymnaxTask(TargetTask):
         self, state: GymnaxState, action: Array, key: PRNGKeyArray
     ) -> tuple[GymnaxState, Float[Array, ""], Bool[Array, ""]]:
         action = self._made.actions.restore(jnp.ravel(action))
-        observation, after, reward, terminated, _ = self._made.environment.step_env(
-            key, state.environment, action, self.environment_params
-        )
+        with _precision(self.name):
+            observation, after, reward, terminated, _ = self._made.environment.step_env(
+                key, state.environment, action, self.environment_params
+            )
+        # In double precision, some environments mix types from one step to the next.
+        after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state.environment)
         ended = jnp.asarray(terminated, bool).reshape(())
         return self._state(observation, after), jnp.reshape(reward, ()), ended
 
@@ -127,17 +142,21 @@ class GymnaxTask(TargetTask):
         # Some environments declare a shape that has the right size and nothing more.
         arrays = zip(layout.split(observation), layout.arrays(), strict=True)
         shaped = layout.join(jnp.reshape(value, array.shape) for value, (_, array) in arrays)
-        return GymnaxState(jax.tree.map(jnp.asarray, state), layout.flatten(shaped))
+        return GymnaxState(state, layout.flatten(shaped))
+
+
+def _make(name: str, options: Options) -> _Made:
+    return _made_in(jnp.result_type(float), name, options)
 
 
 @functools.cache
-def _make(name: str, options: Options) -> _Made:
+def _made_in(precision: np.dtype, name: str, options: Options) -> _Made:
     gymnax = import_extra("gymnax")
     if name not in gymnax.registered_envs:
         advice = suggest(name, gymnax.registered_envs)
         raise SettingError("name", f"must be a gymnax environment, not {name}. {advice}")
     with jax.ensure_compile_time_eval():  # what is cached must outlive any trace
-        with blaming_options(name):
+        with blaming_options(name), _precision(name):
             environment, params = gymnax.make(name, **options)
         observations = observations_of(environment.observation_space(params), _leaf).layout
         actions = actions_of(environment.action_space(params), _leaf)[1]
@@ -157,6 +176,10 @@ def _as_parameter(name: str, value: Any, defaults: Any) -> Any:
         if default.dtype.kind == "f" or np.array_equal(converted, given):
             return converted
     raise SettingError(f"params.{name}", f"must be like its default, {default}, not {value!r}.")
+
+
+def _precision(name: str) -> contextlib.AbstractContextManager[Any]:
+    return jax.enable_x64(False) if name in _SINGLE_PRECISION else contextlib.nullcontext()
 
 
 def _leaf(space: Any) -> Leaf:
