@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -170,8 +171,7 @@ class TreeLayout(_Layout):
     def join(self, arrays: Iterator[Any]) -> Any:
         values = [part.join(arrays) for part in self.parts]
         if self.container == "record":
-            record: Any = collections.namedtuple("record", map(str, self.keys), rename=True)  # type: ignore[misc]
-            return record(*values)
+            return _record_type(self.keys)(*values)
         named = dict(zip(self.keys, values, strict=True))
         return named if self.container == "dict" else tuple(values)
 
@@ -209,6 +209,12 @@ def _children(tree: Any) -> tuple[str, dict[Any, Any]]:
             key = path[0].key if container == "dict" else jax.tree_util.keystr(path, simple=True)
             children[int(key) if container == "tuple" else key] = child
     return container, children
+
+
+@functools.cache
+def _record_type(keys: tuple[str, ...]) -> Any:
+    """Stands in for the user's class, which a saved champion can't import."""
+    return collections.namedtuple("Record", keys, rename=True)
 
 
 def _as_array(value: Any, name: str = "observation") -> Any:

@@ -147,7 +147,8 @@ class Task(Component, abc.ABC):
 
     def _unbounded_observations(self) -> Box:
         key = jax.eval_shape(lambda: jax.random.key(0, impl=self.key_type))
-        layout = layout_of(jax.eval_shape(lambda key: self.observe(self.reset(key)), key))
+        shapes = jax.eval_shape(lambda task, key: task.observe(task.reset(key)), self, key)
+        layout = layout_of(shapes)
         return Box(np.full(layout.size, -np.inf), np.inf, layout=layout)
 
 

@@ -135,7 +135,7 @@ class GymnaxTask(TargetTask):
 
     @property
     def _made(self) -> _Made:
-        return _make(self.name, self.options)
+        return _make(self.name, Options(self.options))
 
     def _state(self, observation: Any, state: Any) -> GymnaxState:
         layout = self._made.observations
