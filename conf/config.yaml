@@ -21,7 +21,7 @@ init_from: null           # the folder of a run whose settings and population st
 trust: false              # true runs code that those folders name, though you have not named it
 checkpoint_seconds: null  # null is 10, or more if saving would take over 1% of the time
 tensorboard: false        # true logs learning curves in the run's folder
-objective: auto           # ranks a sweep's jobs: auto, episodes, test_return or generalization
+objective: auto           # ranks a sweep's jobs; or episodes, test_fitness, test_return, generalization
 
 distributed:              # for one run over several hosts, each of which gets the same command
   coordinator: null       # HOST:PORT of process 0, or auto on Slurm

@@ -9,6 +9,8 @@ from .algorithms.genitor import GENITOR as GENITOR
 from .algorithms.grow import Grow as Grow
 from .algorithms.sane import SANE as SANE
 from .algorithms.sane_blueprints import SANEBlueprints as SANEBlueprints
+from .api import train as train
+from .api import train_many as train_many
 from .component import setting as setting
 from .encodings.raveled import Raveled as Raveled
 from .errors import SaneJaxError as SaneJaxError
@@ -33,6 +35,7 @@ from .spaces import Box as Box
 from .spaces import Discrete as Discrete
 from .spaces import MultiDiscrete as MultiDiscrete
 from .storage.champions import load_champions as load_champions
+from .storage.results import load_result as load_result
 from .storage.results import save_result as save_result
 from .tasks.adapters.brax import BraxTask as BraxTask
 from .tasks.adapters.gymnasium import GymnasiumTask as GymnasiumTask
@@ -47,5 +50,3 @@ from .training.checks import check_task as check_task
 from .training.controller import Controller as Controller
 from .training.experiment import Experiment as Experiment
 from .training.result import Result as Result
-from .training.trainer import train as train
-from .training.trainer import train_many as train_many

@@ -1,4 +1,4 @@
-"""Statistics against SciPy's, the page's files and escaping, and the curves' arithmetic."""
+"""Statistics, the page's files and escaping, and the curves' arithmetic."""
 
 import csv
 import json
@@ -6,16 +6,17 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sane_jax import SaneJaxError
+from sane_jax import SaneJaxError, load_result
 from sane_jax.report import sections, statistics
+from sane_jax.report.curves import curves_of
 from sane_jax.report.networks import Wiring, influences, network_figure, specialization_figure
 from sane_jax.report.page import Page
 from sane_jax.report.report import SavedJob, build_report
-from sane_jax.report.runs import Runs
 from sane_jax.report.statistics import Estimate, Sample, Verdict
 from sane_jax.report.sweep_plots import swept_settings
 
@@ -104,33 +105,35 @@ def test_a_page_is_never_written_through_a_link(tmp_path):
     assert [path.read_text() for path in elsewhere.iterdir()] == ["mine"]
 
 
-def save_runs(folder, runs, history=""):
-    """`runs` are pairs of whether a run was solved, and its episodes."""
+def save_runs(folder, runs, history="0,1,10,0,5,2,\n", goal="first_success"):
+    """`runs` are pairs of whether a run was solved, and its episodes. Later seeds test better."""
     blank = dict.fromkeys(("best_fitness", "generalization", "diversity"))
     rows = [
         blank
         | {"seed": seed, "solved": solved, "episodes": episodes}
-        | {"generations": 1, "test_return": seed}
+        | {"generations": 1, "nan_episodes": 0, "test_return": seed}
         for seed, (solved, episodes) in enumerate(runs)
     ]
     folder.mkdir(exist_ok=True)
-    results = {"format_version": 1, "stop_at_success": True, "runs": rows}
-    (folder / "results.json").write_text(json.dumps(results))
+    results = json.loads((ROOT / "tests/version_1/ga/results.json").read_text())
+    (folder / "results.json").write_text(json.dumps(results | {"goal": goal, "runs": rows}))
     titles = "seed,generation,episodes,steps,best_fitness,mean_fitness,diversity\n"
     (folder / "history.csv").write_text(titles + history)
-    return Runs.load("", folder)
+    return load_result(folder)
 
 
-def test_the_best_run_is_a_solved_one_if_there_is_any(tmp_path):
-    assert save_runs(tmp_path, [(True, 5), (True, 5), (False, 9)]).best == 1
-    assert save_runs(tmp_path, [(False, 9)] * 3).best == 2
+def test_the_best_run_is_a_solved_one_if_success_was_the_goal(tmp_path):
+    runs = [(True, 5), (True, 5), (False, 9)]
+    assert save_runs(tmp_path, runs).best_run == 1
+    assert save_runs(tmp_path, runs, goal="robust").best_run == 2
+    assert save_runs(tmp_path, [(False, 9)] * 3).best_run == 2
 
 
 def test_unsolved_runs_are_counted(tmp_path):
     some = save_runs(tmp_path, [(True, 100), (True, 300), (False, 1_000)])
     few = save_runs(tmp_path, [(True, 10), (False, 1_000), (False, 1_000)])
     page = Page("")
-    sections.comparison_table(page, "both", [some, few])
+    sections.comparison_table(page, "both", [("some", some), ("few", few)])
     page.save(tmp_path)
     columns = ("Solved", "Mean episodes", "Median", "Episodes per success")
     assert [[row[column] for column in columns] for row in read_table(tmp_path, "both")] == [
@@ -141,7 +144,7 @@ def test_unsolved_runs_are_counted(tmp_path):
 
 def test_curves_keep_a_finished_run_and_wait_for_all_to_begin(tmp_path):
     history = "0,1,4,0,99,50,\n1,1,10,0,5,2,0.5\n1,2,20,0,,,\n1,3,30,0,3,1,0.25\n"
-    curves = save_runs(tmp_path, [(True, 4), (False, 30)], history).curves
+    curves = curves_of(save_runs(tmp_path, [(True, 4), (False, 30)], history))
     assert curves.episodes.tolist() == [10, 20, 30]
     assert curves.best_so_far.tolist() == [[99, 99, 99], [5, 5, 5]]
     assert curves.mean_fitness.tolist() == [[50, 50, 50], [2, 2, 1]]
@@ -152,7 +155,7 @@ def test_curves_keep_a_finished_run_and_wait_for_all_to_begin(tmp_path):
 def test_damaged_results_are_named(tmp_path, text):
     (tmp_path / "results.json").write_text(text)
     with pytest.raises(SaneJaxError, match=r"results\.json is damaged"):
-        Runs.load("", tmp_path)
+        load_result(tmp_path)
 
 
 def test_only_keys_that_were_swept_are_found():
@@ -169,7 +172,7 @@ def test_only_keys_that_were_swept_are_found():
 def test_a_sweep_with_odd_values_and_no_champions_still_has_a_page(tmp_path):
     jobs = []
     for number, (name, rate) in enumerate([(HOSTILE, 0.001), (HOSTILE, 1), (None, 1)]):
-        save_runs(tmp_path / str(number), [(number > 0, 10)], "0,1,10,0,5,2,\n")
+        save_runs(tmp_path / str(number), [(number > 0, 10)])
         jobs.append(SavedJob(tmp_path / str(number), {"name": name, "rate": rate}))
     contents = Contents(build_report(tmp_path, jobs, [tmp_path / "7"]).save(tmp_path))
     assert "script" not in contents.tags
@@ -178,6 +181,34 @@ def test_a_sweep_with_odd_values_and_no_champions_still_has_a_page(tmp_path):
     assert "champions.safetensors does not exist" in contents.text
     pictures = {path.stem for path in (tmp_path / "report").glob("*.png")}
     assert pictures == {"outcome_by_name", "outcome_by_rate", "learning"}
+
+
+def test_a_page_holds_no_absolute_path_and_nothing_from_the_environment(tmp_path):
+    jobs = []
+    for number in range(2):
+        folder = tmp_path / "sweep" / str(number)
+        folder.parent.mkdir(exist_ok=True)
+        save_runs(folder, [(True, 10)])
+        notes = {"overrides": ["key=${oc.env:KEY}"], "from_environment": ["task.token"]}
+        (folder / "provenance.json").write_text(json.dumps(notes))
+        config = {"task.token": f"secret{number}", "key": "secret", "task.key": "secret"}
+        config |= {"task.data": [f"{tmp_path}/my data/{number}.csv"], "task.name": "ALE/Pong"}
+
+        def build_task():
+            raise SaneJaxError(f"{tmp_path}/task.py refuses the token secret0.")
+
+        jobs.append(SavedJob(folder, config, build_task))
+    page = build_report(tmp_path / "sweep", jobs).save(tmp_path / "sweep")
+    text = Contents(page).text + (page.parent / "report" / "outcome.csv").read_text()
+    assert "secret" not in text and tmp_path.name not in text and "my data" not in text
+    assert "task.data=['1.csv']" in text and "ALE/Pong" in text
+
+
+def test_an_unfinished_extension_shows_the_budget_that_gave_the_results(tmp_path):
+    save_runs(tmp_path, [(False, 48)])
+    page = build_report(tmp_path, [SavedJob(tmp_path, {"max_episodes": 7_777})]).save(tmp_path)
+    text = Contents(page).text
+    assert "max_episodes=48" in text and "7777" not in text and "has not finished since" in text
 
 
 def test_influence_is_the_path_to_the_choice():

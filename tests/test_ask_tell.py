@@ -6,7 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sane_jax
-from sane_jax import CCGA, ES, GA, SANE, AskTell, Box, Discrete, MultiDiscrete, SettingError
+from sane_jax import (
+    CCGA,
+    ES,
+    GA,
+    GENITOR,
+    SANE,
+    AskTell,
+    Box,
+    Discrete,
+    MultiDiscrete,
+    SettingError,
+)
 from sane_jax.algorithms.es import utilities
 from sane_jax.protocols.policy import PolicyFunction
 
@@ -81,6 +92,24 @@ def test_asking_twice_changes_nothing_and_bad_scores_lose_nothing():
     assert np.isfinite(search.state.mean).all()
     with pytest.raises(SettingError, match=r"observation must have the shape \(1,\)"):
         search.champion()([0.0, 0.0])
+
+
+@pytest.mark.parametrize(
+    "algorithm", [ES(hidden_units=2), GENITOR(population_size=10, mutation_range=0.5)]
+)
+def test_the_champion_keeps_up_when_scores_are_relative_or_huge(algorithm):
+    def distance(candidate):
+        return float(np.abs(candidate.genome - 2).mean())
+
+    search = AskTell(algorithm, UNIT, UNIT)
+    for generation in range(60 if isinstance(algorithm, ES) else 300):
+        distances = np.array(list(map(distance, search.ask())))
+        wins = (distances[:, None] < distances).sum(axis=1)
+        search.tell(wins if len(wins) > 1 else 1e9 - distances)
+        if not generation:
+            first = distance(search.champion())
+    assert distance(search.champion()) < 0.7 * first
+    assert distance(search.best()) == (first if len(wins) > 1 else distance(search.champion()))
 
 
 def test_a_learner_is_refused():

@@ -19,11 +19,11 @@ from sane_jax import SaneJaxError, SettingError, trees
 from sane_jax.engine import driver
 from sane_jax.storage import durable, files, history
 from sane_jax.storage.archive import write_archive
-from sane_jax.storage.checkpoints import load_populations, read_checkpoint
+from sane_jax.storage.checkpoints import read_checkpoint
 from sane_jax.storage.durable import FolderJob, train_each_into_folder, train_into_folders
 from sane_jax.storage.signals import SignalGuard
-from sane_jax.training.loop import Generation
 from sane_jax.training.progress import History, join
+from sane_jax.training.run import Generation
 
 EXPERIMENT = sane_jax.Experiment(
     algorithm=sane_jax.SANE(),
@@ -180,9 +180,8 @@ def test_a_changed_setting_is_refused_by_name(tmp_path, broken_off, key, change)
 def test_first_populations_outlive_their_source(tmp_path):
     first = run(tmp_path / "first", EXPERIMENT.replace(runs=2, max_episodes=600))
     expected = sane_jax.train(**EXPERIMENT.fields(), init_from=first)
-    populations = load_populations(tmp_path / "first", EXPERIMENT)
-    break_off(tmp_path / "second", 1, first_populations=populations)
-    assert not read_checkpoint(tmp_path / "second").begun.all() or driver.usable_cores() == 1
+    break_off(tmp_path / "second", 1, init_from=tmp_path / "first")
+    shutil.rmtree(tmp_path / "first")
     assert_same(run(tmp_path / "second"), expected)
 
 

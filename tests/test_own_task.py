@@ -111,7 +111,7 @@ def test_only_a_noisy_score_gets_several_starts():
     for function, expected in [(lambda network: 0, (1, 1)), (lambda network, key: 0, (8, 64))]:
         task = sane_jax.FitnessTask.of(function, **spaces)
         search = sane_jax.Experiment(algorithm=sane_jax.GA(), task=task).search
-        assert (search.starts, search.nominee_trials) == expected
+        assert (search.goal.starts, search.goal.trials) == expected
 
 
 def test_an_edited_task_is_trained_afresh_and_never_resumed(cli, tmp_path):

@@ -51,7 +51,7 @@ def test_mistakes_are_named_and_change_nothing(tmp_path, short):
         ("resume=short init_from=short", "Give one"),
         ("-m resume=short seed=1,2", "init_from=short"),
         ("resume=nowhere", "resume must be the folder of a run"),
-        ("init_from=short algo.population_size=100", "init_from holds another kind or size"),
+        ("init_from=short algo=qlearning", "init_from holds another kind or size"),
         ("hydra.run.dir=short", "go on with resume="),
         ("-m hydra.sweep.dir=short", "already holds a run"),
         ("-m hydra.sweep.dir=. hydra.sweep.subdir=short", "already holds a run"),

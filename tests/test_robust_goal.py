@@ -53,11 +53,11 @@ def test_training_validation_and_test_starts_never_meet(search):
     assert len(np.unique(keys, axis=0)) == TRIALS + 3 * STARTS + 100
 
 
-def test_the_champion_is_the_best_validated_nominee(search):
+def test_the_champion_is_the_best_validated_candidate(search):
     batches, runs = zip(*generations(search, [0, 5, 9, 7, -np.inf, 9]), strict=True)
     assert [run.champion_score for run in runs[1:]] == [5, 9, 9, 9, 9]
     assert [run.solved for run in runs] == [False, False, True, True, True, True]
-    # A nominee is tried a generation later, and the later of two equals wins.
+    # A candidate is tried a generation later, and the later of two equals wins.
     for run, source in zip(runs, [0, 0, 1, 1, 1, 4], strict=True):
         np.testing.assert_array_equal(run.champion, batches[source].genomes[3])
     assert runs[-1].episodes == 6 * SIZE * STARTS + 5 * TRIALS

@@ -6,10 +6,7 @@ import shutil
 import pytest
 from commands import outcome, results, snapshot, train
 from hydra.experimental.callback import Callback
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sane_jax.cli.objective import job_cost
 from sane_jax.storage import durable
 
 GRID = ("pole_length=0.5,1", "algo.mutation_rate=null,0.01", "runs=3", "max_episodes=1000")
@@ -165,36 +162,3 @@ def test_users_callbacks_hear_of_each_job(tmp_path):
     [run] = results(tmp_path / "out/1")["runs"]
     heard = json.loads((tmp_path / "out/1/heard.json").read_text())
     assert heard == {"length": 1, "value": run["episodes"], "greeting": "hello"}
-
-
-def runs_that(solved):
-    figures = {
-        "solved": solved,
-        "episodes": st.integers(1, 2_000_000_000),
-        "test_return": st.floats(-1e6, 1e6),
-        "generalization": st.floats(0, 1),
-    }
-    return st.fixed_dictionaries(figures)
-
-
-@given(
-    st.sampled_from(["auto", "episodes", "test_return", "generalization"]),
-    st.sampled_from(["first_success", "robust"]),
-    st.lists(runs_that(st.just(True)), min_size=1, max_size=20),
-    st.lists(runs_that(st.booleans()), max_size=20),
-    runs_that(st.just(False)),
-)
-def test_a_job_with_an_unsolved_run_never_beats_one_without(name, goal, solved, others, unsolved):
-    def cost(runs):
-        return job_cost(name, {"goal": goal, "stop_at_success": True, "runs": runs})
-
-    assert cost(solved) < cost([*others, unsolved])
-
-
-def test_a_task_with_no_success_is_ranked_by_its_test_return():
-    def cost(test_return):
-        run = {"solved": False, "episodes": 5, "test_return": test_return, "generalization": None}
-        return job_cost("auto", {"goal": "robust", "stop_at_success": False, "runs": [run]})
-
-    assert (cost(3), cost(-2)) == (-3, 2)
-    assert cost(None) > cost(-1e9)

@@ -15,7 +15,7 @@ from sane_jax.cli.saved import Values, read_settings, remember_names
 from sane_jax.cli.settings import Settings, section_of
 from sane_jax.cli.user_code import is_user_target
 from sane_jax.errors import SettingError
-from sane_jax.storage.files import shown, write_json
+from sane_jax.storage.files import FORMAT_VERSION, shown, write_json
 
 EVALUATION_FILE = "evaluation.json"
 
@@ -46,7 +46,8 @@ def _evaluate(run: Path, saved: Values, config: DictConfig) -> None:
 
         from sane_jax.cli.progress import status_line
         from sane_jax.cli.summary import describe_scores
-        from sane_jax.storage.results import FORMAT_VERSION, to_rows
+        from sane_jax.storage.results import to_rows
+        from sane_jax.training.assessment import length_of_test
 
         champions = sane_jax.load_champions(run)
         if not champions:
@@ -54,18 +55,36 @@ def _evaluate(run: Path, saved: Values, config: DictConfig) -> None:
         with settings.loaded() as values, status_line("Testing"):
             remember_names(settings.raw)
             given = settings.build("task")
+            change = _edited_part(run, saved, settings)
             typed = {k: x for k, x in given.fields().items() if settings.was_typed(f"task.{k}")}
             task = given.for_testing().replace(**typed)
             steps = config.max_steps
             if steps is None:
-                steps = task.test_steps or saved.get("max_steps") or task.default_max_steps
+                steps = length_of_test(task, sane_jax.load_result(run).settings["max_steps"])
             scores = sane_jax.evaluate(
                 champions, task, episodes=config.episodes, max_steps=steps, device=config.device
             )
         rows = to_rows({"seed": np.array([each.seed for each in champions])} | scores._asdict())
         evaluation = {"format_version": FORMAT_VERSION, "settings": values, "runs": rows}
+        evaluation["task_change"] = change
         write_json(folder / EVALUATION_FILE, evaluation)
         if HydraConfig.get().mode == RunMode.MULTIRUN:
             print(f"{' '.join(typed_overrides())}:")
+        if change:
+            print(f"The task has been edited since this was trained: its {change} has changed.")
         print(describe_scores(scores, int(config.episodes or task.test_episodes), int(steps)))
         print(f"Each champion's scores are in {shown(folder / EVALUATION_FILE)}")
+
+
+def _edited_part(run: Path, saved: Values, settings: Settings) -> str | None:
+    """Judges the task's code of today under the run's own settings, and not those typed now."""
+    from sane_jax.storage.task_record import task_change
+
+    values = section_of(saved, "task")
+    values["task"] = values["task"] | {"_target_": settings.raw["task"]["_target_"]}
+    trained = Settings(values, (), settings.code)
+    try:
+        with trained.loaded():
+            return task_change(run, trained.build("task"))
+    except SettingError:
+        return "list of settings"

@@ -52,7 +52,6 @@ def _export(config: DictConfig) -> None:
 
 def _choose(folder: Path, seed: Any) -> tuple["Controller", str]:
     """The champion to export and, if there was a choice to make, how it was made."""
-    from sane_jax.report.runs import Runs
     from sane_jax.storage.champions import CHAMPIONS_FILE
 
     if not (folder / CHAMPIONS_FILE).is_file():
@@ -70,9 +69,9 @@ def _choose(folder: Path, seed: Any) -> tuple["Controller", str]:
     if len(champions) == 1:
         return champions[min(champions)], ""
 
-    runs = Runs.load("", folder)
-    among = "solved runs" if runs.solved.any() else "runs"
-    return champions.get(runs.seeds[runs.best], champions[min(champions)]), (
-        f"Of the {among} it has the highest test_return. It was chosen on the test starts, so "
+    result = sane_jax.load_result(folder)
+    among = "solved runs" if result.seeks_success and result.solved.any() else "runs"
+    return result.champion(result.best_run), (
+        f"Of the {among} it has the highest {result.score_name}. It was chosen on the test, so "
         "that figure flatters it. Choose another with seed=N."
     )

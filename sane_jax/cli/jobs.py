@@ -10,13 +10,12 @@ from hydra.core.utils import env_override
 from omegaconf import OmegaConf
 
 import sane_jax
-from sane_jax.cli.objective import OBJECTIVES, job_cost
 from sane_jax.cli.runtime import set_up_jax
 from sane_jax.cli.saved import Values, as_yaml, remember_names
 from sane_jax.cli.settings import Settings, user_targets
 from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
-from sane_jax.storage.files import CHECKPOINT_FILE, shown
+from sane_jax.storage.files import shown
 
 if TYPE_CHECKING:
     from sane_jax.storage.durable import FolderJob
@@ -65,7 +64,6 @@ class Job(NamedTuple):
                 return self._work(settings, values, runs_here)
 
     def _work(self, settings: Settings, values: Values, runs_here: bool) -> "FolderJob":
-        from sane_jax.storage.checkpoints import load_populations
         from sane_jax.storage.durable import FolderJob
 
         _check_options(**values)
@@ -78,20 +76,19 @@ class Job(NamedTuple):
             experiment.check_fits(values["device"])
         else:
             _check_apart_from_memory(experiment)
-        populations = None
-        if values["init_from"] is not None and not (self.folder / CHECKPOINT_FILE).exists():
-            populations = load_populations(Path(values["init_from"]), experiment)
         notes = {"overrides": self.overrides, "job": self.number, "subdir": self.subdir}
-        return FolderJob(
+        work = FolderJob(
             experiment,
             self.folder,
-            populations,
+            None if values["init_from"] is None else Path(values["init_from"]),
             resume=self.resumes,
             checkpoint_seconds=values["checkpoint_seconds"],
             tensorboard=values["tensorboard"],
             config=as_yaml(settings.raw, self.folder),
             notes=notes | {"from_environment": values["from_environment"]},
         )
+        work.check()
+        return work
 
     def train(self, code: UserCode) -> float:
         """Train it alone, and return its cost."""
@@ -116,15 +113,17 @@ class Job(NamedTuple):
             return self.cost(result)
 
     def cost(self, result: "Result") -> float:
-        from sane_jax.storage.results import summarize_result
+        from sane_jax.training.ranking import cost
 
-        return job_cost(self.value("objective"), summarize_result(result))
+        return cost(result, self.value("objective"))
 
     def as_typed(self, error: Exception) -> Exception:
         return Settings(self.settings, ()).as_typed(error)
 
 
 def _check_options(checkpoint_seconds: Any, tensorboard: Any, objective: Any, **_: Any) -> None:
+    from sane_jax.training.ranking import OBJECTIVES
+
     if checkpoint_seconds is not None and not (
         type(checkpoint_seconds) in (int, float) and checkpoint_seconds >= 0
     ):

@@ -48,6 +48,7 @@ def _report(task_file: Path | None, config: DictConfig) -> None:
     from sane_jax.cli.progress import status_line
     from sane_jax.report.page import FILES_FOLDER
     from sane_jax.report.report import SavedJob, build_report
+    from sane_jax.training.ranking import OBJECTIVES
 
     with status_line("Drawing"), contextlib.ExitStack() as imports:
         jobs = [SavedJob(folder) for folder in finished]
@@ -60,7 +61,10 @@ def _report(task_file: Path | None, config: DictConfig) -> None:
                 }
                 build = functools.partial(_build_task, saved, task_file, imports)
                 jobs[index] = SavedJob(folder, flat, build)
-        page = build_report(root, jobs, unfinished).save(root)
+        objective = jobs[0].config.get("objective")
+        page = build_report(
+            root, jobs, unfinished, objective if objective in OBJECTIVES else "auto"
+        ).save(root)
     print(f"Wrote {shown(page)}. Its figures and tables are also in {shown(root / FILES_FOLDER)}")
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sane_jax import trees
 from sane_jax.training.assessment import Scores
 from sane_jax.training.result import Result
 
@@ -9,11 +10,11 @@ from sane_jax.training.result import Result
 def summarize(result: Result) -> str:
     lines = [_outcome(result)]
     if result.has_champion.any():
-        search, crowned = result.experiment.search, result.has_champion
-        scores = Scores(result.test_return[crowned], result.generalization[crowned])
-        steps = search.task.test_steps or int(search.max_steps)
-        lines.append(describe_scores(scores, search.task.test_episodes, steps))
-        if not search.robust and result.solved.all() and scores.generalization.mean() < 0.5:
+        columns = (getattr(result, name) for name in Scores._fields)
+        scores = trees.take(Scores._make(columns), result.has_champion)
+        test = result.settings["test_episodes"], result.settings["test_steps"]
+        lines.append(describe_scores(scores, *test))
+        if result.seeks_success and result.solved.all() and scores.generalization.mean() < 0.5:
             lines.append(
                 "The search stops at its first success. goal=robust trains for all starts."
             )
@@ -36,22 +37,30 @@ def summarize(result: Result) -> str:
 def describe_scores(scores: Scores, episodes: int, steps: int) -> str:
     several = len(scores.test_return) > 1
     subject = "On average, a champion" if several else "The champion"
-    mean_return = f"a mean return of {scores.test_return.mean():,.6g}"
-    if np.isnan(scores.generalization).all():
-        return f"{subject} has {mean_return} on {episodes:,} fresh starts."
-    passed = f"{scores.generalization.mean() * episodes:,.{int(several)}f}"
-    return (
-        f"{subject} succeeds from {passed} of {episodes:,} fresh starts for {steps:,} steps, "
-        f"with {mean_return}."
-    )
+    test_return, fitness = (finite_mean(each) for each in (scores.test_return, scores.test_fitness))
+    means = f"a mean return of {test_return:,.6g}"
+    if not np.isclose(fitness, test_return, 1e-6, 0, equal_nan=True):
+        means += f" and a mean fitness of {fitness:,.6g}"
+    text = f"{subject} has {means} on {episodes:,} fresh starts."
+    if not np.isnan(scores.generalization).all():
+        passed = f"{scores.generalization.mean() * episodes:,.{int(several)}f} of {episodes:,}"
+        text = f"{subject} succeeds from {passed} fresh starts for {steps:,} steps, with {means}."
+    if nans := scores.test_nan_episodes.sum():
+        text += f" The means leave out {nans:,} test episodes that had no finite fitness."
+    return text
+
+
+def finite_mean(values: np.ndarray) -> float:
+    kept = values[np.isfinite(values)]
+    return float(kept.mean()) if len(kept) else np.nan
 
 
 def _outcome(result: Result) -> str:
     solved, episodes, runs = result.solved, result.episodes, len(result.solved)
     effort = f"{episodes.mean():,.0f} episodes ({result.generations.mean():,.0f} generations)"
-    if result.experiment.search.robust or not result.experiment.search.stop_at_success:
+    if not result.stops_at_success:
         spent = f"Trained for {effort}" + (f" in each of {runs:,} runs." if runs > 1 else ".")
-        if np.isnan(result.generalization).all():
+        if not result.can_succeed:
             return spent
         return f"{spent} Solved {solved.sum():,} of {runs:,}."
     advice = "Raise max_episodes to search for longer."

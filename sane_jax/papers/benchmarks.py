@@ -14,7 +14,6 @@ from sane_jax.report import sections, statistics
 from sane_jax.report.champion import show_champion
 from sane_jax.report.page import show
 from sane_jax.report.plots import legend_below, log_scale, new_figure
-from sane_jax.report.runs import Runs
 from sane_jax.tasks.cartpole import CartPole
 from sane_jax.tasks.double_pole import GRID_STARTS, DoublePole
 from sane_jax.tasks.poles import PoleTask
@@ -108,11 +107,11 @@ def _experiment(study: Study, name: str, benchmark: Benchmark) -> Experiment:
 def _report(study: Study, name: str, benchmark: Benchmark, results: dict[str, Result]) -> None:
     page = study.page
     published = dict(zip(METHODS, (*benchmark.published, benchmark.record), strict=True))
-    groups = [Runs.of(METHODS[method].label, result) for method, result in results.items()]
+    groups = [(METHODS[method].label, result) for method, result in results.items()]
     two_poles = isinstance(benchmark.task, DoublePole)
     rows = [
-        _row(runs, METHODS[method].budget, published[method], GRID_STARTS if two_poles else 100)
-        for method, runs in zip(results, groups, strict=True)
+        _row(*group, METHODS[method].budget, published[method], GRID_STARTS if two_poles else 100)
+        for method, group in zip(results, groups, strict=True)
     ]
     record = f" The figure beside grow is the record, by {benchmark.holder}." * bool(
         benchmark.record
@@ -140,14 +139,16 @@ def _report(study: Study, name: str, benchmark: Benchmark, results: dict[str, Re
         show_champion(page, name, results["grow"].champion(0), benchmark.task)
 
 
-def _row(runs: Runs, budget: int, published: int | None, starts: int) -> dict[str, Any]:
+def _row(
+    label: str, runs: Result, budget: int, published: int | None, starts: int
+) -> dict[str, Any]:
     verdict = statistics.Verdict.INCONCLUSIVE
     if published and runs.solved.all():
         verdict = statistics.judge_figure(runs.episodes, published)
     passed = np.where(runs.solved, starts * runs.generalization, np.nan)
     return {
-        "Method": runs.label,
-        "Solved": f"{runs.solved.sum()} of {len(runs)}",
+        "Method": label,
+        "Solved": f"{runs.solved.sum()} of {len(runs.seeds)}",
         "Budget": budget,
         "Mean episodes": statistics.bootstrap_interval(runs.episodes_to_success),
         "Median": statistics.median_with_unsolved(runs.episodes, runs.solved),

@@ -2,18 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 import sane_jax
 from sane_jax.papers import sane_populations, sane_tables
 from sane_jax.papers.sane_published import METHODS, STARTS
 from sane_jax.papers.study import Study
-from sane_jax.report.champion import show_champion
-from sane_jax.report.report import introduce_champion
-from sane_jax.report.runs import Runs
+from sane_jax.report.champion import show_best
 from sane_jax.training.experiment import Experiment
-from sane_jax.training.result import Result
-from sane_jax.trees import take
 
 TITLE = "Redoing the SANE paper (Moriarty and Miikkulainen 1996)"
 FULL: dict[str, Any] = {"runs": 50, "max_episodes": 50_000}
@@ -39,7 +33,8 @@ def reproduce(study: Study) -> None:
 
     study.observe("Drawing", [])
     claims = sane_tables.write(page, results) + sane_populations.write(page, populations)
-    _show_a_champion(study, results["random/sane"])
+    page.heading("A SANE champion")
+    show_best(page, results["random/sane"], experiments["random/sane"].task)
 
     position = len(page)
     page.heading("Verdicts")
@@ -50,13 +45,3 @@ def reproduce(study: Study) -> None:
     page.move_to_top(position)
     verdicts = [f"{claim.verdict:>21}: {claim.text}" for claim in claims]
     study.findings += [QUICK_WARNING] if study.quick else verdicts
-
-
-def _show_a_champion(study: Study, result: Result) -> None:
-    runs, state = Runs.of("SANE", result), result.state
-    run = runs.best
-    study.page.heading("A SANE champion")
-    introduce_champion(study.page, runs, run)
-    key_data, search = take((state.champion_episode, state.search), run)
-    task = result.experiment.task
-    show_champion(study.page, "champion", result.champion(run), task, np.asarray(key_data), search)

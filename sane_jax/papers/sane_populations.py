@@ -13,7 +13,6 @@ from sane_jax.papers.study import Study
 from sane_jax.report import statistics
 from sane_jax.report.page import Page, show
 from sane_jax.report.plots import COLOURS, band, legend_below, log_scale, new_figure
-from sane_jax.report.runs import Runs
 from sane_jax.report.sections import comparison_table, draw_share_solved
 from sane_jax.report.statistics import Verdict, bootstrap_interval, judge, judge_figure
 from sane_jax.training.experiment import Experiment
@@ -184,7 +183,7 @@ def _adaptation(page: Page, results: Results) -> list[Claim]:
     figure, panels = new_figure(2, sharey=True)
     for axes, ((stage, fresh), change) in zip(panels, CHANGES.items(), strict=True):
         groups = [
-            Runs.of(f"{method}, {kind}", results[_folder(folder, method)])
+            (f"{method}, {kind}", results[_folder(folder, method)])
             for method in ("SANE", "GA")
             for kind, folder in (("carried over", stage), ("fresh", fresh))
         ]
@@ -194,7 +193,7 @@ def _adaptation(page: Page, results: Results) -> list[Claim]:
         axes.set(title=f"Share solved, pole {stage}", xlabel="Episodes")
         log_scale(axes.xaxis)
         for rival, name in ((groups[2], "the GA's"), (groups[1], "a fresh one")):
-            times = [np.where(runs.solved, runs.episodes, np.inf) for runs in (groups[0], rival)]
+            times = [np.where(runs.solved, runs.episodes, np.inf) for _, runs in (groups[0], rival)]
             p, (own, other) = statistics.rank_p(*times), map(np.median, times)
             claims.append(
                 Claim(

@@ -12,7 +12,6 @@ from sane_jax.papers.sane_published import METHODS, STARTS, Claim, Method, Sprea
 from sane_jax.report import statistics
 from sane_jax.report.page import Page, show
 from sane_jax.report.plots import COLOURS, GREY, legend_below, log_scale, new_figure
-from sane_jax.report.runs import Runs
 from sane_jax.report.sections import comparison_table, learning_curves
 from sane_jax.report.statistics import Sample, Verdict, bootstrap_interval, judge, judge_figure
 from sane_jax.training.result import Result
@@ -76,7 +75,7 @@ def _speed(page: Page, start: str, results: Mapping[Method, Result]) -> list[Cla
     claims.append(_time(page, table, results, {m: m.seconds[start] for m in METHODS}))
     differing = [pair for pair in PAIRS if pair not in paper.EPISODES_ALIKE]
     claims.append(_tests(page, table, episodes, published, differing))
-    groups = [Runs.of(method.name, result) for method, result in results.items()]
+    groups = [(method.name, result) for method, result in results.items()]
     comparison_table(page, f"{table} with failures", groups)
     learning_curves(page, f"{table} learning", groups)
     return claims

@@ -13,7 +13,7 @@ from sane_jax.training.result import Result
 
 @dataclasses.dataclass
 class Study:
-    """A module of analysis.papers has a `TITLE`, and a `reproduce(study)` that fills the page."""
+    """A module of papers has a `TITLE`, and a `reproduce(study)` that fills the page."""
 
     folder: Path
     page: Page
@@ -38,12 +38,13 @@ class Study:
         The study's seed is added to each experiment's. Those named in `init_from` start from that
         result's final populations.
         """
-        populations = {name: result.state.search for name, result in (init_from or {}).items()}
         jobs = []
         for name, experiment in experiments.items():
             seeded = experiment.replace(seed=experiment.seed + self.seed)
             config = self.config_of(seeded)
-            jobs.append(FolderJob(seeded, self.folder / name, populations.get(name), config=config))
+            jobs.append(
+                FolderJob(seeded, self.folder / name, (init_from or {}).get(name), config=config)
+            )
         self.observe(stage, [])
         results = train_into_folders(
             jobs, device=self.device, observe=lambda each: self.observe(stage, each)

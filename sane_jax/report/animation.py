@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from sane_jax import trees
+from sane_jax.engine.afresh import call_afresh
 from sane_jax.engine.player import Player
 from sane_jax.protocols.task import Episode, Task, TaskState
 from sane_jax.training.controller import Controller
@@ -39,11 +40,10 @@ def replay(
 ) -> Episode:
     """An episode with learning off, from its start to its end, with a leading axis of steps."""
     player = Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
-    episodes = jax.device_get(_play(player, steps))
+    episodes = jax.device_get(call_afresh(lambda each: _play(each, steps), player))
     return trees.take(episodes, slice(episodes.steps[-1] + 1))
 
 
-@jax.jit(static_argnums=1)
 def _play(player: Player, steps: int) -> Episode:
     def advance(episode: Episode, _: Array) -> tuple[Episode, Episode]:
         return player.step(episode), episode._replace(memory=())
@@ -57,10 +57,9 @@ def steps_lasted(
     """For each of a stack of states, the steps taken without ending, with learning off."""
     key_data = np.array([champion.seed, 0], np.uint32)
     player = Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
-    return np.asarray(_last(player, starts))
+    return np.asarray(call_afresh(_last, player, starts))
 
 
-@jax.jit
 def _last(player: Player, starts: TaskState) -> Int[Array, " starts"]:
     def play(start: TaskState, number: UInt32[Array, ""]) -> Int[Array, ""]:
         own = player._replace(key_data=player.key_data.at[1].set(number), learning=False)  # type: ignore[arg-type]

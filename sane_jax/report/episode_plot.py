@@ -6,6 +6,7 @@ from jaxtyping import Array, UInt32
 from matplotlib.figure import Figure
 
 from sane_jax import trees
+from sane_jax.engine.afresh import call_afresh
 from sane_jax.engine.player import Player
 from sane_jax.protocols.policy import Transition
 from sane_jax.protocols.task import Episode, Task
@@ -21,7 +22,7 @@ def episode_figure(
     champion: Controller, task: Task, key_data: UInt32[np.ndarray, " 2"], steps: int
 ) -> tuple[Figure, str]:
     player = Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
-    played = jax.device_get(_play(player, min(steps, MOST_STEPS)))
+    played = jax.device_get(call_afresh(lambda each: _play(each, min(steps, MOST_STEPS)), player))
     played = trees.take(played, slice(np.append(played.terminated[:-1], True).argmax() + 1))
     inputs, actions = played.observation.T, played.action.reshape(len(played.reward), -1).T
     names = names_of(task, "observation_names", "input", len(inputs))
@@ -41,7 +42,6 @@ def episode_figure(
     return figure, caption
 
 
-@jax.jit(static_argnums=1)
 def _play(player: Player, steps: int) -> Transition:
     def advance(episode: Episode, _: Array) -> tuple[Episode, Transition]:
         return player.transition(episode)

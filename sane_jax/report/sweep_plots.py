@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from sane_jax.report import statistics
 from sane_jax.report.page import Page
 from sane_jax.report.plots import COLOURS, legend_below, log_scale, new_figure, plain_text
-from sane_jax.report.runs import Runs
 from sane_jax.report.statistics import Estimate
+from sane_jax.training.result import Result
 
 Settings = Mapping[str, Any]
 _WIDE_RANGE = 30  # values that span such a ratio are drawn on a logarithmic scale
@@ -42,30 +42,31 @@ def swept_settings(configs: Sequence[Settings]) -> list[dict[str, Any]]:
     return [dict(entry(key, each[key]) for key in swept if key in each) for each in configs]
 
 
-def label_of(settings: Settings) -> str:
+def label_of(settings: Settings, digits: int | None = 4) -> str:
     def spell(value: Any) -> str:
         if isinstance(value, bool | None):
             return {True: "true", False: "false", None: "null"}[value]
-        return f"{value:.4g}" if isinstance(value, float) else str(value)
+        return f"{value:.{digits}g}" if digits and isinstance(value, float) else str(value)
 
     return ", ".join(f"{key}={spell(value)}" for key, value in settings.items())
 
 
-def _share_solved(runs: Runs) -> Estimate:
+def _share_solved(runs: Result) -> Estimate:
     if not runs.can_succeed:
         return Estimate(np.nan)
-    return statistics.share_interval(int(runs.solved.sum()), len(runs)).scaled(100)
+    return statistics.share_interval(int(runs.solved.sum()), len(runs.seeds)).scaled(100)
 
 
-_OUTCOMES: dict[str, Callable[[Runs], Estimate]] = {
+_OUTCOMES: dict[str, Callable[[Result], Estimate]] = {
     "Runs solved, %": _share_solved,
     "Mean episodes of solved runs": lambda r: statistics.bootstrap_interval(r.episodes_to_success),
-    "Mean test return": lambda runs: statistics.bootstrap_interval(runs.test_return),
 }
 
 
-def sweep_plots(page: Page, groups: Sequence[Runs], settings: Sequence[Settings]) -> None:
-    outcomes = {title: np.array(list(map(find, groups))) for title, find in _OUTCOMES.items()}
+def sweep_plots(page: Page, groups: Sequence[Result], settings: Sequence[Settings]) -> None:
+    score = f"Mean {groups[0].score_name.replace('_', ' ')}"
+    finders = _OUTCOMES | {score: lambda runs: statistics.bootstrap_interval(runs.scores)}
+    outcomes = {title: np.array(list(map(find, groups))) for title, find in finders.items()}
     outcomes = {title: each for title, each in outcomes.items() if np.isfinite(each).any()}
     for key in dict.fromkeys(key for each in settings for key in each) if outcomes else ():
         lines = defaultdict(list)

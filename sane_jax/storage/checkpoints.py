@@ -1,34 +1,33 @@
 """checkpoint.safetensors: what it holds, and which experiments may go on from it."""
 
-import zlib
-from collections.abc import Iterator, Mapping
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from sane_jax import trees
-from sane_jax.component import Component
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.protocols.algorithm import SearchState
+from sane_jax.protocols.algorithm import Encoding
+from sane_jax.spaces import Box
 from sane_jax.storage.archive import read_archive, write_archive
-from sane_jax.storage.files import CHECKPOINT_FILE
-from sane_jax.training.checks import task_digest
+from sane_jax.storage.champions import CHAMPIONS_FILE, read_champions
+from sane_jax.storage.files import CHECKPOINT_FILE, RESULTS_FILE, shown, without_folders
+from sane_jax.storage.results import load_result
+from sane_jax.storage.task_record import task_change
 from sane_jax.training.experiment import Experiment
+from sane_jax.training.start import Earlier
+from sane_jax.training.traces import Traces
 
 
 class Checkpoint(NamedTuple):
-    """Plain names and arrays, so that reading it needs none of the user's classes."""
-
     settings: dict[str, Any]
-    task_code: dict[str, str | None]  # a hash of a user's task, under the JAX version that made it
     max_episodes: int
+    encoding: Encoding | None  # with all that was measured of the task; version 1 has none
     state: dict[str, np.ndarray]  # the leaves of Run by path; empty while there is nothing to keep
     begun: np.ndarray
     finished: np.ndarray
     diversity: np.ndarray
-    seeded: bool  # whether runs that haven't begun have their first population in `state`
     history_segments: int
     history_crc32: int  # of those segments
     history: dict[str, np.ndarray] | None  # the rows after those in segments
@@ -45,109 +44,71 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     contents = read_archive(path, "checkpoint")
     if not isinstance(contents, dict) or set(contents) != set(Checkpoint._fields):
         raise SaneJaxError(f"{path} is damaged: it lacks some of a checkpoint's fields.")
+    if contents["encoding"] is None and (folder / CHAMPIONS_FILE).exists():
+        contents["encoding"] = read_champions(folder).encoding
     return Checkpoint(**contents)
 
 
-def named_leaves(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
-
-
-def rebuild(like: Any, leaves: dict[str, np.ndarray]) -> Any:
-    """A stack of trees `like` one, from named leaves, or None if they don't fit."""
-    wanted = named_leaves(like)
-    found = {name: (leaf.shape[1:], leaf.dtype) for name, leaf in leaves.items()}
-    if found != {name: (leaf.shape, leaf.dtype) for name, leaf in wanted.items()}:
-        return None
-    return jax.tree.unflatten(jax.tree.structure(like), [np.array(leaves[name]) for name in wanted])
-
-
-def load_populations(folder: Path, experiment: Experiment) -> SearchState:
-    """The latest populations in a run's folder, for the experiment to start from."""
+def read_earlier(folder: Path) -> Earlier:
+    """What a run's folder has for new runs to start from."""
+    finished = (folder / RESULTS_FILE).exists()
+    if not (folder / CHECKPOINT_FILE).exists():
+        if not finished:
+            raise SettingError("init_from", f"must be the folder of a run, which {folder} is not.")
+        return Earlier.of(load_result(folder))
     checkpoint = read_checkpoint(folder)
-    usable = checkpoint.begun | checkpoint.seeded
-    if not usable.any():
+    if not checkpoint.begun.any():
         raise SettingError("init_from", f"has no population yet. First finish resume={folder}")
-    leaves = {
-        name: leaf for name, leaf in checkpoint.state.items() if name.split(".")[0] == "search"
-    }
-    rebuilt = rebuild({"search": experiment.shapes.run.search}, leaves)
-    if rebuilt is None:
-        problem = "holds another kind or size of population. Keep its algo settings."
-        raise SettingError("init_from", problem)
-    return trees.take(rebuilt["search"], usable)
+
+    def champion() -> Any:
+        return Earlier.of(load_result(folder)).champion() if finished else None
+
+    return Earlier(checkpoint.encoding, trees.take(checkpoint.state, checkpoint.begun), champion)
 
 
-def describe(experiment: Experiment) -> dict[str, Any]:
-    """All that decides an experiment's course, apart from its budget, by the keys users know."""
-    search = experiment.search
-    return {
-        **dict(_described("algo", search.algorithm)),
-        **dict(_described("task", search.task)),
-        "seed": experiment.seed,
-        "runs": experiment.runs,
-        "goal": "robust" if search.robust else "first_success",
-        "max_steps": int(search.max_steps),
-        "starts": search.starts,
-        "validation_starts": search.nominee_trials if search.robust else None,
-        "stop_at_success": bool(search.stop_at_success),
-    }
-
-
-def task_code(experiment: Experiment) -> dict[str, str | None]:
-    return {f"jax {jax.__version__}": task_digest(experiment.task)}
-
-
-def check_continues(checkpoint: Checkpoint, experiment: Experiment, folder: Path) -> None:
+def check_continues(
+    checkpoint: Checkpoint, experiment: Experiment, folder: Path, traces: Traces
+) -> None:
     """Refuse an experiment whose unbroken course would not have passed through the checkpoint."""
-    settings = describe(experiment)
-    for key in settings | checkpoint.settings:
-        saved, value = checkpoint.settings.get(key), settings.get(key)
-        if saved != value:
-            raise SettingError(
-                key,
-                f"was {saved} in {folder}, and a run can't change it to {value} midway. "
-                f"To start a new run from its population, use init_from={folder}",
-            )
-    for version, digest in task_code(experiment).items():
-        if checkpoint.task_code.get(version, digest) != digest:
-            raise SettingError(
-                "task",
-                f"has been edited since {folder} was trained, so its scores no longer compare. "
-                f"To start a new run from its population, use init_from={folder}",
-            )
-    needed = 1
-    if checkpoint.state:
-        # A success cuts a generation short, but the budget had to cover all of it.
-        cut_short = checkpoint.state["solved"] & experiment.search.stop_at_success
-        generation = experiment.shapes.slots
-        spent = checkpoint.state["episodes"] + np.int64(generation) * cut_short
-        needed = min(int(spent.max()), checkpoint.max_episodes)
+    advice = f"To start a new run from its population, use init_from={shown(folder)}"
+    settings = experiment.settings
+    saved = {key: settings[key] for key in ("test_steps", "test_episodes")} | checkpoint.settings
+    for key in settings | saved:
+        if key != "max_episodes" and not _same(saved.get(key), settings.get(key)):
+            problem = f"was {saved.get(key)} in {shown(folder)}, and a run can't change it to"
+            raise SettingError(key, f"{problem} {settings.get(key)} midway. {advice}")
+
+    if not checkpoint.state:
+        return
+
+    part = task_change(folder, experiment.task, traces)
+    kept, fresh = checkpoint.encoding, experiment.search.encoding
+    if kept is not None and not _same_actions(kept, fresh):
+        part = "action_space"
+    if part:
+        problem = f"has been edited since {shown(folder)} was trained: its {part} has changed"
+        raise SettingError("task", f"{problem}, so its scores no longer compare. {advice}")
+
+    # A success cuts a generation short, but the budget had to cover all of it.
+    cut_short = checkpoint.state["solved"] & settings["stop_at_success"]
+    spent = checkpoint.state["episodes"] + np.int64(experiment.shapes.slots) * cut_short
+    needed = min(int(spent.max()), checkpoint.max_episodes)
     if experiment.search.max_episodes < needed:
-        problem = f"must be at least {needed:,} to cover what {folder} has already spent."
+        problem = f"must be at least {needed:,} to cover what {shown(folder)} has already spent."
         raise SettingError("max_episodes", problem)
 
 
-def _described(key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Component):
-        yield key, type(value).__name__
-        for name, field in value.fields().items():
-            yield from _described(f"{key}.{name}", field)
-    elif isinstance(value, Mapping):
-        for name, item in value.items():
-            yield from _described(f"{key}.{name}", item)
-    elif isinstance(value, np.ndarray | np.generic | jax.Array) and value.ndim == 0:
-        yield key, str(value)
-    elif isinstance(value, bool | int | float | str | None):
-        yield key, value
-    else:
-        yield key, str(jax.tree.map(_fingerprint, value))
+def _same(saved: Any, value: Any) -> bool:
+    """A file keeps its name when its project moves, or when its path is made absolute."""
+    texts = str(saved), str(value)
+    if any(without_folders(text) != text for text in texts):
+        return len({re.sub(r"[^'\"]*/", "", text) for text in texts}) == 1
+    return saved == value or texts[0] == texts[1]
 
 
-def _fingerprint(leaf: Any) -> Any:
-    """The same in every process, which the repr of a function or an object is not."""
-    if isinstance(leaf, np.ndarray | np.generic | jax.Array):
-        return f"array {leaf.shape} with checksum {zlib.crc32(np.asarray(leaf).tobytes())}"
-    if isinstance(leaf, bool | int | float | str):
-        return leaf
-    return getattr(leaf, "__qualname__", type(leaf).__qualname__)
+def _same_actions(kept: Encoding, fresh: Encoding) -> bool:
+    """All that version 1 lets us check of a task."""
+    then, now = kept.policy.action_space, fresh.policy.action_space
+    if isinstance(then, Box) and isinstance(now, Box) and then.size == now.size:
+        return np.allclose([then.low, then.high], [now.low, now.high], rtol=1e-6, atol=0)
+    return None in (then, now) or then == now

@@ -5,10 +5,12 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from sane_jax.engine.tracing import unchanging_code
 from sane_jax.storage.run_folder import FolderJob, RunFolder
 from sane_jax.storage.signals import SignalGuard
 from sane_jax.training.progress import Progress
 from sane_jax.training.result import Result
+from sane_jax.training.traces import Traces
 from sane_jax.training.trainer import Observer, continue_training, device_batches
 
 __all__ = ["FolderJob", "train_each_into_folder", "train_into_folders"]
@@ -21,6 +23,7 @@ _MOST_FOLDERS = max(os.sysconf("SC_OPEN_MAX") // 2, 64) if os.name == "posix" el
 Report = Callable[[int, Result | Exception], None]
 
 
+@unchanging_code()
 def train_into_folders(
     jobs: Sequence[FolderJob], *, device: str = "auto", observe: Observer | None = None
 ) -> list[Result]:
@@ -41,6 +44,7 @@ def train_into_folders(
     return [results[index] for index in range(len(jobs))]
 
 
+@unchanging_code()
 def train_each_into_folder(
     jobs: Sequence[FolderJob],
     report: Report,
@@ -60,21 +64,23 @@ def train_each_into_folder(
 class _Training:
     def __init__(self, report: Report, device: str, observe: Observer | None) -> None:
         self._report, self._device, self._observe = report, device, observe
-        self._guard = SignalGuard()
+        self._guard, self._traces = SignalGuard(), Traces()
         self._live: dict[int, RunFolder] = {}
         self._errors: dict[int, Exception] = {}
         self._last_saved: dict[int, float] = {}
         self._default_interval = float(CHECKPOINT_SECONDS)
 
     def run(self, jobs: dict[int, FolderJob]) -> None:
-        self._live = {index: RunFolder(job, self._guard) for index, job in jobs.items()}
+        self._live = {
+            index: RunFolder(job, self._guard, self._traces) for index, job in jobs.items()
+        }
         with contextlib.ExitStack() as locks, self._guard.saving(self._save_news):
             self._for_each(lambda folder: folder.open(locks))
             self._report_ended(results=False)
             self._for_each(lambda folder: folder.begin(self._device))
             self._report_ended()
             indices = list(self._live)
-            for batch in device_batches([jobs[index].experiment for index in indices]):
+            for batch in device_batches([self._live[index].experiment for index in indices]):
                 self._train([indices[member] for member in batch])
                 self._report_ended()
 

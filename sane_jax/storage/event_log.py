@@ -44,8 +44,9 @@ class EventLog:
             self._add(rows.episodes[row], values)
 
     def add_totals(self, progress: Progress, result: Result | None) -> None:
-        values = {"all_runs/solved": progress.state.solved.mean()}
+        values = {"all_runs/solved": (result or progress.state).solved.mean()}
         if result is not None:
+            values["all_runs/test_fitness"] = result.test_fitness.mean()
             values["all_runs/test_return"] = result.test_return.mean()
             values["all_runs/generalization"] = result.generalization.mean()
         self._add(progress.state.episodes.mean(), values)

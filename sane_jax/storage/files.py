@@ -104,3 +104,12 @@ def earlier_work(folder: Path) -> str | None:
 def shown(path: Path) -> Path:
     """Relative to where the program was started, if it lies within."""
     return path.relative_to(_STARTED_IN) if path.is_relative_to(_STARTED_IN) else path
+
+
+def without_folders(text: str) -> str:
+    """The text with each absolute path cut down to its file's name.
+
+    >>> without_folders("/home/me/my tasks/a.py:Drone"), without_folders("ALE/Pong, at 2 m/s")
+    ('a.py:Drone', 'ALE/Pong, at 2 m/s')
+    """
+    return re.sub(r"""(?<![^\s'"(\[=,])(?:~?/|[A-Za-z]:\\)(?=\S)(?:[^'"\n]*[/\\])?""", "", text)

@@ -12,8 +12,8 @@ from jaxtyping import Int
 from sane_jax import trees
 from sane_jax.storage.archive import read_archive, write_archive
 from sane_jax.storage.files import make_subfolder
-from sane_jax.training.loop import Generation
 from sane_jax.training.progress import History, in_order
+from sane_jax.training.run import Generation
 
 SEGMENTS_FOLDER = "history"
 SEGMENT_ROWS = 16_384

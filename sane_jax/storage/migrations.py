@@ -4,8 +4,20 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from sane_jax import trees
 from sane_jax.normalizer import Normalizer
+from sane_jax.protocols.algorithm import Encoding
 from sane_jax.storage.records import class_of
+from sane_jax.training.experiment import Experiment
+from sane_jax.training.progress import named_leaves
+
+_RENAMED_LEAVES = {
+    "nominee": "goal.candidate.genome",
+    "nominated": "goal.candidate.pending",
+    "last_nomination": "goal.nominated_at",
+}
 
 
 def _network(name: str, input_scale: Any, input_offset: Any, **fields: Any) -> Any:
@@ -14,6 +26,31 @@ def _network(name: str, input_scale: Any, input_offset: Any, **fields: Any) -> A
 
 def _actor_critic(network: Any, **fields: Any) -> Any:
     return class_of("NetworkActorCritic")(**network.fields(), **fields)
+
+
+def _champions(saved: dict[str, Any]) -> dict[str, Any]:
+    normalizers = _repeated(saved["encoding"].policy.normalizer, len(saved["seeds"]))
+    return saved | {"normalizers": normalizers, "interface": None, "population": None}
+
+
+def _checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
+    """A run that had ended is tested again, for the scores that it lacks."""
+    del saved["task_code"]
+    if saved.pop("seeded"):  # the runs that had not begun held only their first populations
+        for name in ("best_fitness", "champion_score"):
+            saved["state"][name] = np.where(saved["begun"], saved["state"][name], -np.inf)
+        saved["begun"] = np.ones_like(saved["begun"])
+    return saved | {"encoding": None, "outcome": None}
+
+
+def _results(saved: dict[str, Any]) -> dict[str, Any]:
+    unknown: dict[str, Any] = {"test_fitness": None, "test_nan_episodes": 0, "metrics": {}}
+    runs = [run | unknown for run in saved["runs"]]
+    return saved | {"settings": {}, "runs": runs}
+
+
+def _repeated(tree: Any, count: int) -> Any:
+    return trees.take(trees.stack_on_host([tree]), np.zeros(count, int))
 
 
 #: For each class whose name or fields have changed: today's record, given its old fields.
@@ -25,7 +62,11 @@ RECORDS: dict[str, Callable[..., Any]] = {
     "NetworkActorCritic": _actor_critic,
 }
 #: For each kind of file whose layout has changed: today's contents, given the old ones.
-FILES: dict[str, Callable[[Any], Any]] = {}
+FILES: dict[str, Callable[[Any], Any]] = {
+    "champions": _champions,
+    "checkpoint": _checkpoint,
+    "results": _results,
+}
 
 
 def upgrade_record(name: str, fields: dict[str, Any]) -> Any:
@@ -37,3 +78,24 @@ def upgrade_record(name: str, fields: dict[str, Any]) -> Any:
 
 def upgrade_file(kind: str, contents: Any) -> Any:
     return FILES[kind](contents) if kind in FILES else contents
+
+
+def upgrade_state(
+    experiment: Experiment, encoding: Encoding | None, leaves: dict[str, np.ndarray]
+) -> tuple[Encoding, dict[str, np.ndarray]]:
+    """A checkpoint's encoding and leaves, for the experiment that goes on from it.
+
+    A run that never ended has no saved encoding. Its inputs are measured as they were then, on
+    episodes of the task's default length.
+    """
+    encoding = encoding or experiment.replace(max_steps=None).search.encoding
+    runs, wanted = experiment.runs, named_leaves(experiment.keeping(encoding).shapes.run)
+    upgraded = named_leaves({"normalizer": _repeated(encoding.policy.normalizer, runs)})
+    for name in {"baseline", "champion_rest", "goal.champion_nans"} & wanted.keys():
+        upgraded[name] = np.zeros(runs, wanted[name].dtype)
+    for name, leaf in leaves.items():
+        field, dot, rest = name.partition(".")
+        name = _RENAMED_LEAVES.get(field, field) + dot + rest
+        if name in wanted or field not in _RENAMED_LEAVES:  # not every goal has a candidate
+            upgraded[name] = leaf
+    return encoding, upgraded

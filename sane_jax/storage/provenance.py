@@ -33,6 +33,17 @@ def record_provenance(folder: Path, device: str, notes: Mapping[str, Any]) -> No
     write_json(path, contents)
 
 
+def from_environment(folder: Path) -> set[str]:
+    """The settings of a run whose values were read from the environment."""
+    try:
+        saved = json.loads((folder / PROVENANCE_FILE).read_bytes())
+        typed = [each.partition("=") for each in saved.get("overrides", ())]
+        resolved = {key.lstrip("+") for key, _, value in typed if "oc.env" in value}
+        return resolved | set(map(str, saved.get("from_environment", ())))
+    except (OSError, ValueError, TypeError, AttributeError):
+        return set()
+
+
 @functools.cache
 def _environment(device: str) -> dict[str, Any]:
     devices = find_devices(device)

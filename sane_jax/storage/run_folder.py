@@ -12,40 +12,60 @@ from jaxtyping import Bool, Int
 
 from sane_jax import trees
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.protocols.algorithm import SearchState
-from sane_jax.storage import checkpoints, files, history
+from sane_jax.storage import checkpoints, files, history, migrations
 from sane_jax.storage.provenance import record_provenance
 from sane_jax.storage.results import is_saved, save_result
 from sane_jax.storage.signals import SignalGuard
+from sane_jax.storage.task_record import TASK_FILE, record_task
+from sane_jax.training.assessment import Scores
+from sane_jax.training.controller import Controller
 from sane_jax.training.experiment import Experiment
-from sane_jax.training.loop import Run
-from sane_jax.training.progress import History, Progress, Seconds, join
+from sane_jax.training.progress import History, Progress, Seconds, join, named_leaves, rebuild
 from sane_jax.training.result import Result
-
-_OUTCOME = ("test_return", "generalization", "device", "path")
+from sane_jax.training.run import Run
+from sane_jax.training.start import start_from
+from sane_jax.training.traces import Traces
 
 
 class FolderJob(NamedTuple):
     experiment: Experiment
     folder: Path
-    first_populations: SearchState | None = None  # an earlier result's `state.search`
+    init_from: Any = None  # as in `train`; unused once the folder has a checkpoint
     resume: bool = True  # if false, a folder that holds a run is refused
     checkpoint_seconds: float | None = None  # None is 10 s, or more if saving is slow
     tensorboard: bool = False
     config: str | None = None  # saved as config.yaml
     notes: Mapping[str, Any] = {}  # saved in provenance.json
 
+    @property
+    def continues(self) -> bool:
+        return self.resume and (Path(self.folder) / files.CHECKPOINT_FILE).exists()
+
+    def check(self) -> None:
+        """Refuse an `init_from` that the experiment can't start from."""
+        if not self.continues:
+            self.start()
+
+    def start(self) -> tuple[Experiment, Run | None]:
+        source = self.init_from
+        if source is None:
+            return self.experiment, None
+        is_folder = isinstance(source, Path)
+        return start_from(
+            self.experiment, checkpoints.read_earlier(source) if is_folder else source
+        )
+
 
 class RunFolder(Progress):
     """Of the processes of a multi-host run, all read the folder and only the first writes."""
 
-    def __init__(self, job: FolderJob, guard: SignalGuard) -> None:
+    def __init__(self, job: FolderJob, guard: SignalGuard, traces: Traces) -> None:
         super().__init__(job.experiment)
         self.job, self.folder, self._guard = job, Path(job.folder), guard
+        self._traces = traces
         self.result: Result | None = None
         self.has_news = False
         self._writes = jax.process_index() == 0
-        self._settings = checkpoints.describe(job.experiment)
         self._segments = self._segments_checksum = 0
         self._events = None
         if job.tensorboard and self._writes:
@@ -59,10 +79,10 @@ class RunFolder(Progress):
             self._check_unused()
             locks.enter_context(files.locked(self.folder))
             self._check_unused()
-        if self.job.resume and (self.folder / files.CHECKPOINT_FILE).exists():
+        if self.job.continues:
             self._load(checkpoints.read_checkpoint(self.folder))
-        elif self.job.first_populations is not None:
-            self.start_from(self.job.first_populations)
+        elif self.job.init_from is not None:
+            self.reset(*self.job.start())
 
     def begin(self, device: str) -> None:
         """Record how the run is started. One that has ended only gets back any files it lacks."""
@@ -72,6 +92,8 @@ class RunFolder(Progress):
             if not is_saved(self.result, self.folder):
                 save_result(self.result, self.folder, overwrite=True)
             return
+        if self.is_new or not (self.job.continues and (self.folder / TASK_FILE).exists()):
+            self._record_task()
         with self._guard.held():
             if self.job.config is not None:
                 with files.atomic_write(self.folder / files.CONFIG_FILE) as file:
@@ -118,6 +140,7 @@ class RunFolder(Progress):
             self.save()
         if self._writes:
             save_result(result, self.folder, overwrite=True)
+            self._record_task()
 
     def history_parts(self) -> Iterator[History]:
         return history.sorted_parts(self._all_chunks, np.asarray(self.state.generations))
@@ -126,52 +149,57 @@ class RunFolder(Progress):
         yield from history.read_segments(self.folder, self._segments)
         yield from self.history_chunks
 
+    def _record_task(self) -> None:
+        search, run = self.experiment.search, self.result.best_run if self.result else 0
+        champion = Controller(search.encoding, trees.take(self.state.champion, run))
+        trained = bool(self.begun[run] and np.isfinite(self.state.champion_score[run]))
+        record_task(
+            self.folder, search.task, int(search.max_steps), champion, trained, self._traces
+        )
+
     def _check_unused(self) -> None:
         kind, shown = files.earlier_work(self.folder), files.shown(self.folder)
         if kind and not self.job.resume:
             advice = f"Choose another, or go on with resume={shown}"
-            raise SettingError("hydra.run.dir", f"already holds a {kind}: {shown}. {advice}")
+            raise SettingError("folder", f"already holds a {kind}: {shown}. {advice}")
         has_results = (self.folder / files.RESULTS_FILE).exists()
         if has_results and not (self.folder / files.CHECKPOINT_FILE).exists():
             raise SaneJaxError(f"{shown} holds results, but no checkpoint to go on from.")
 
     def _checkpoint(self) -> checkpoints.Checkpoint:
-        state = self.state
-        seeded = self.first_populations is not None and not self.begun.all()
-        if seeded:
-            state = state._replace(search=jax.tree.map(np.array, self.first_populations))
-            self.restore(np.arange(len(self.begun)), state, np.arange(len(self.begun)))
         self.history_chunks = self.history_chunks and [join(self.history_chunks)]
+        outcome = (*Scores._fields, "device", "path")
         return checkpoints.Checkpoint(
-            settings=self._settings,
-            task_code=checkpoints.task_code(self.experiment),
+            settings=self.experiment.settings,
             max_episodes=int(self.experiment.search.max_episodes),
-            state={} if self.is_new else checkpoints.named_leaves(state),
+            encoding=self.experiment.search.encoding,
+            state={} if self.is_new else named_leaves(self.state),
             begun=self.begun,
             finished=self.finished,
             diversity=self.diversity,
-            seeded=seeded,
             history_segments=self._segments,
             history_crc32=self._segments_checksum,
             history=history.to_columns(self.history_chunks[0]) if self.history_chunks else None,
             seconds=self.seconds._asdict(),
-            outcome={name: getattr(self.result, name) for name in _OUTCOME}
-            if self.result
-            else None,
+            outcome={name: getattr(self.result, name) for name in outcome} if self.result else None,
         )
 
     def _load(self, saved: checkpoints.Checkpoint) -> None:
         shown = files.shown(self.folder)
-        checkpoints.check_continues(saved, self.experiment, shown)
+        checkpoints.check_continues(saved, self.experiment, self.folder, self._traces)
         if not saved.state:
             return
-        state = checkpoints.rebuild(self.experiment.shapes.run, saved.state)
+        encoding, leaves = saved.encoding, saved.state
+        if "baseline" not in leaves:
+            encoding, leaves = migrations.upgrade_state(self.experiment, encoding, leaves)
+        assert encoding is not None
+        experiment = self.experiment.keeping(encoding)
+        state = rebuild(experiment.shapes.run, leaves)
         if state is None:
             raise SaneJaxError(f"The method in {shown} kept other arrays than it does now.")
-        self.state, self.seconds = state, Seconds(**saved.seconds)
+        self.reset(experiment, state)
+        self.seconds = Seconds(**saved.seconds)
         self.begun, self.diversity = saved.begun.copy(), saved.diversity.copy()
-        if saved.seeded:
-            self.first_populations = trees.take(state.search, np.arange(len(self.begun)))
         self._segments = saved.history_segments
         self.history_chunks = [history.from_columns(saved.history)] if saved.history else []
         segments = history.read_segments(self.folder, self._segments)
@@ -180,4 +208,6 @@ class RunFolder(Progress):
             raise SaneJaxError(f"The history in {shown} is not that of its checkpoint.")
         if saved.max_episodes == self.experiment.search.max_episodes:
             self.finished = saved.finished.copy()
-            self.result = Result.of(self, **saved.outcome) if saved.outcome else None
+            if outcome := saved.outcome:
+                scores = Scores(*map(outcome.get, Scores._fields))  # type: ignore[arg-type]
+                self.result = Result.of(self, scores, outcome["device"], outcome["path"])

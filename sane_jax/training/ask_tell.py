@@ -9,14 +9,18 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from sane_jax import trees
-from sane_jax.component import Component, setting
+from sane_jax.component import setting
+from sane_jax.engine.afresh import call_afresh, jit_afresh
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.protocols.algorithm import Algorithm, Encoding, Proposal, SearchState
+from sane_jax.protocols.algorithm import Algorithm, Genome, Proposal, SearchState
 from sane_jax.protocols.policy import Policy
-from sane_jax.protocols.task import Task
+from sane_jax.protocols.task import Interface, Task
 from sane_jax.spaces import ActionSpace, Box, check_action_space
 from sane_jax.training.controller import Controller
-from sane_jax.training.keys import Purpose, derive_key
+from sane_jax.training.experiment import Experiment
+from sane_jax.training.loop import Search
+from sane_jax.training.run import Run
+from sane_jax.training.scores import Score
 
 
 class AskTell:
@@ -35,58 +39,90 @@ class AskTell:
     """
 
     def __init__(
-        self, algorithm: Algorithm, observation_space: Box, action_space: ActionSpace, seed: int = 0
+        self,
+        algorithm: Algorithm,
+        observation_space: Box,
+        action_space: ActionSpace,
+        seed: int = 0,
+        *,
+        policy: Any = None,
     ) -> None:
-        if not isinstance(algorithm, Algorithm):
-            raise SettingError("algorithm", "must be an instance of one, such as sane_jax.SANE().")
-        spaces = _Spaces(observation_space=observation_space, action_space=action_space, seed=seed)
-        encoding = algorithm.encoding(spaces)
-        if type(encoding.policy).learn is not Policy.learn:
+        spaces = _Spaces(observation_space=observation_space, action_space=action_space)
+        experiment = Experiment(algorithm=algorithm, task=spaces, policy=policy, seed=seed)
+        # It draws the keys that `train` would, so the same scores lead to the same search.
+        self._search, self._interface = experiment.search, Interface.of(spaces)
+        if type(self._search.encoding.policy).learn is not Policy.learn:
             problem = "learns during its episodes, so it must play them itself. Use sane_jax.train."
             raise SettingError(type(algorithm).__name__, problem)
-        self._searcher = _Searcher(algorithm=algorithm, encoding=encoding, seed=np.uint32(seed))
+        self._run = call_afresh(Search.begin, self._search)
+        self._ask, self._tell = jit_afresh(Search.ask), jit_afresh(Search.tell)
         #: The algorithm's own state: its population, or its distribution.
-        self.state: SearchState = _init(self._searcher)
+        self.state: SearchState = self._run.search
         self.generations = 0
         self.best_fitness = -np.inf
         self._champion: Controller | None = None
+        self._best: Controller | None = None
         self._asked: tuple[Proposal, np.ndarray] | None = None
 
     def ask(self) -> list[Controller]:
         """This generation's candidates. They stay the same until `tell`."""
-        proposal = jax.device_get(_ask(self._searcher, self.state, self.generations))
+        proposal = jax.device_get(self._ask(self._search, self._current()))
         wanted = np.arange(trees.length(proposal.genomes))
         if proposal.starts is not None:
             wanted = wanted[proposal.starts > 0]
         self._asked = proposal, wanted
-        return [self._controller(proposal, index) for index in wanted]
+        return [self._controller(trees.take(proposal.genomes, index)) for index in wanted]
 
     def tell(self, fitness: ArrayLike) -> None:
         """One score for each candidate, in order. Higher is better, and NaN ranks last."""
         if self._asked is None:
             raise SaneJaxError("There is nothing to tell about. Call ask before each tell.")
         proposal, wanted = self._asked
-        given = np.asarray(fitness, np.float32)
+        given = np.asarray(fitness, np.float64)
         if given.shape != wanted.shape:
             problem = f"must hold one number for each of {len(wanted):,} candidates"
             raise SettingError("fitness", f"{problem}, and has the shape {given.shape}.")
-        scores = np.full(trees.length(proposal.genomes), -np.inf, np.float32)
+        scores = np.full(trees.length(proposal.genomes), -np.inf)
         scores[wanted] = np.where(np.isfinite(given), given, -np.inf)
-        self.state = _tell(self._searcher, self.state, self.generations, proposal, scores)
+        self.state, baseline = self._tell(self._search, self._current(), proposal, Score.of(scores))
+        self._run = self._run._replace(baseline=baseline)
         self.generations, self._asked = self.generations + 1, None
+        if not np.isfinite(scores).any():
+            return
+        best = trees.take(proposal.genomes, scores.argmax())
         if scores.max() > self.best_fitness:
-            self.best_fitness = float(scores.max())
-            self._champion = self._controller(proposal, scores.argmax())
+            self.best_fitness, self._best = float(scores.max()), self._controller(best)
+        if len(wanted) == 1:  # it had no rival, so the method's own ranking decides
+            best = self._search.algorithm.nominate(self._search.encoding, self.state, best)
+        self._champion = self._controller(best)
 
     def champion(self) -> Controller:
-        """The candidate with the best score so far, which a noisy score flatters."""
-        if self._champion is None:
-            raise SaneJaxError("There is no champion until a finite score has been told.")
-        return self._champion
+        """The best candidate of the latest generation.
 
-    def _controller(self, proposal: Proposal, index: Any) -> Controller:
-        genome = trees.take(proposal.genomes, index)
-        return Controller(self._searcher.encoding, genome, int(self._searcher.seed))
+        Scores are never compared across generations, so they may be noisy, or relative to the
+        other candidates, as in a tournament.
+        """
+        return _known(self._champion)
+
+    def best(self) -> Controller:
+        """The candidate that scored `best_fitness`, for scores that compare across generations."""
+        return _known(self._best)
+
+    def _current(self) -> Run:
+        return self._run._replace(
+            search=self.state,
+            generations=np.int32(self.generations),
+            best_fitness=Score.of(self.best_fitness).value,
+        )
+
+    def _controller(self, genome: Genome) -> Controller:
+        return Controller(self._search.encoding, genome, int(self._search.seed), self._interface)
+
+
+def _known(champion: Controller | None) -> Controller:
+    if champion is None:
+        raise SaneJaxError("There is no champion until a finite score has been told.")
+    return champion
 
 
 class _Spaces(Task):
@@ -94,9 +130,9 @@ class _Spaces(Task):
 
     observation_space: Box = setting()  # type: ignore[misc]
     action_space: ActionSpace = setting()  # type: ignore[misc]
-    seed: int = setting(minimum=0, maximum=2**32 - 1)
 
     default_max_steps = 1
+    deterministic = True
 
     def check(self) -> None:
         if not isinstance(self.observation_space, Box):
@@ -107,28 +143,4 @@ class _Spaces(Task):
         return jnp.zeros(self.observation_space.size)
 
     def step(self, state: Array, action: Array, key: PRNGKeyArray) -> tuple[Array, Array, Array]:
-        return state, jnp.float32(0), jnp.array(True)
-
-
-class _Searcher(Component):
-    """Draws the keys that `train` would, so the same scores lead to the same search."""
-
-    algorithm: Algorithm
-    encoding: Encoding
-    seed: np.uint32
-
-    def init(self) -> SearchState:
-        return self.algorithm.init(self.encoding, derive_key(self.seed, Purpose.INIT, 0))
-
-    def ask(self, state: SearchState, generation: int) -> Proposal:
-        key = derive_key(self.seed, Purpose.ASK, generation)
-        return self.algorithm.ask(self.encoding, state, key)
-
-    def tell(
-        self, state: SearchState, generation: int, proposal: Proposal, fitness: Array
-    ) -> SearchState:
-        key = derive_key(self.seed, Purpose.TELL, generation)
-        return self.algorithm.tell(self.encoding, state, proposal, fitness, key)
-
-
-_init, _ask, _tell = jax.jit(_Searcher.init), jax.jit(_Searcher.ask), jax.jit(_Searcher.tell)
+        return state, jnp.zeros(()), jnp.array(True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from sane_jax import trees
 from sane_jax.component import Component, setting
@@ -15,26 +15,41 @@ from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Batch, Outcomes, Runner
 from sane_jax.engine.tracing import stack_jobs, trace_job, unchanging_code
 from sane_jax.errors import SettingError
+from sane_jax.normalizer import Normalizer
 from sane_jax.protocols.algorithm import Encoding, Genome
 from sane_jax.protocols.task import Task
 from sane_jax.training.checks import check_before_use
-from sane_jax.training.controller import Controller
+from sane_jax.training.controller import Controller, fitted
 from sane_jax.training.keys import Purpose, derive_key, episode_keys
+from sane_jax.training.scores import Score
 
 
 class Scores(NamedTuple):
-    """One entry for each champion. `generalization` is NaN on a task with no notion of success."""
+    """One entry for each champion.
 
+    The means leave out episodes with no finite fitness, and are NaN unless most have one.
+    """
+
+    test_fitness: Float[np.ndarray, " champions"]
     test_return: Float[np.ndarray, " champions"]
+    #: The share of successes, or NaN on a task with no such notion.
     generalization: Float[np.ndarray, " champions"]
+    test_nan_episodes: Int[np.ndarray, " champions"]
+    metrics: dict[str, Float[np.ndarray, " champions"]]
+
+
+def length_of_test(task: Task, max_steps: int | None = None) -> int:
+    """The steps in a test episode, for champions that were trained for `max_steps`."""
+    return int(task.test_steps or max_steps or task.default_max_steps)
 
 
 class Assessment(Component):
-    """One champion's test, as a job for the engine. Its run is whether it has been played."""
+    """One champion's test, as a job for the engine. Its state is a flag, set once it is over."""
 
     task: Task
     encoding: Encoding
     genome: Genome
+    normalizer: Normalizer | None = None  # in place of the encoding's
     seed: np.uint32
     max_steps: np.int32
     episodes: int | None = setting(default=None, minimum=1, maximum=1_000_000)
@@ -55,7 +70,9 @@ class Assessment(Component):
     def propose(self, run: Bool[Array, ""]) -> Batch:
         numbers = np.arange(self.count)
         never = jnp.zeros(self.count, bool)
+        policy = self.encoding.policy
         return Batch(
+            policy=policy.replace(normalizer=self.normalizer) if self.normalizer else policy,
             genomes=trees.take(self.genome, None),
             genome_index=jnp.zeros(self.count, jnp.int32),
             keys=episode_keys(derive_key(self.seed, Purpose.TEST, 0), numbers),
@@ -66,19 +83,37 @@ class Assessment(Component):
 
     def conclude(
         self, run: Bool[Array, ""], batch: Batch, outcomes: Outcomes
-    ) -> tuple[Bool[Array, ""], tuple[Array, Array]]:
-        return jnp.array(True), (outcomes.total_reward.sum(), outcomes.succeeded.sum())
+    ) -> tuple[Bool[Array, ""], tuple[Array, ...]]:
+        scored = jnp.isfinite(outcomes.fitness)
+        return jnp.array(True), (
+            *Score(outcomes.fitness, outcomes.fitness_rest).mean(scored),
+            *Score(outcomes.total_reward, outcomes.reward_rest).mean(scored),
+            outcomes.succeeded.sum(dtype=jnp.int32),
+            jnp.sum(~scored, dtype=jnp.int32),
+            *(jnp.mean(each, where=scored) for _, each in sorted(outcomes.metrics.items())),
+        )
 
 
 def assess(runner: Runner, first: Assessment, stack: Assessment) -> Scores:
     """Play what `stack_jobs` made of some assessments."""
-    totals = np.zeros((2, trees.length(stack)))
+    traced = trace_job(first)
+    records = np.zeros((len(traced.record), trees.length(stack)))
     for update in runner.drive(stack):
-        totals[:, update.record_positions] = update.records
-    episode = trace_job(first).shapes.episode
-    if jax.eval_shape(lambda each: first.task.succeeded(each), episode) is None:
-        totals[1] = np.nan
-    return Scores(*totals / first.count)
+        records[:, update.record_positions] = update.records
+    fitness, fitness_rest, returns, returns_rest, successes, nans, *metrics = records
+    if jax.eval_shape(lambda each: first.task.succeeded(each), traced.shapes.episode) is None:
+        successes = np.full_like(successes, np.nan)
+
+    def known(means: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(means) & (2 * nans < first.count), means, np.nan)
+
+    return Scores(
+        test_fitness=known(fitness + fitness_rest),
+        test_return=known(returns + returns_rest),
+        generalization=successes / first.count,
+        test_nan_episodes=nans.astype(np.int64),
+        metrics=dict(zip(sorted(traced.shapes.verdict.metrics), map(known, metrics), strict=True)),
+    )
 
 
 class _TestSettings(Component):
@@ -104,12 +139,11 @@ def evaluate(
     >>> evaluate([champion], sane_jax.CartPole(pole_length=1.0)).generalization.shape
     (1,)
     """
-    default_steps = task.test_steps or task.default_max_steps
-    limit = _TestSettings(max_steps=default_steps if max_steps is None else max_steps).max_steps
+    steps = length_of_test(task) if max_steps is None else max_steps
+    limit = _TestSettings(max_steps=steps).max_steps
     if not champions:
         raise SettingError("champions", "is empty.")
     check_before_use(task, limit)
-    _check_fit(champions[0], task)
     assessments = [
         Assessment(
             task=task,
@@ -119,21 +153,7 @@ def evaluate(
             max_steps=np.int32(limit),
             episodes=episodes,
         )
-        for champion in champions
+        for champion in (fitted(each, task) for each in champions)
     ]
     runner = runner_for(trace_job(assessments[0]), find_devices(device), len(assessments))
     return assess(runner, assessments[0], stack_jobs(assessments))
-
-
-def _check_fit(champion: Controller, task: Task) -> None:
-    observation = np.zeros(task.observation_space.size, np.float32)
-    try:
-        jax.eval_shape(
-            lambda: champion.act(champion.initial_memory(), observation, jax.random.key(0))
-        )
-    except (TypeError, ValueError):
-        problem = f"shows {len(observation)} inputs, which the champion was not trained to read."
-        raise SettingError("task", problem) from None
-    own = getattr(champion.policy, "action_space", None) or task.action_space
-    if (type(own), own.size) != (type(task.action_space), task.action_space.size):
-        raise SettingError("task", f"takes {task.action_space}, but the champion gives {own}.")

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from sane_jax.engine.shapes import Signature, outline, signature
-from sane_jax.engine.traces import code_digest
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.failures import describe_failure, locate
 from sane_jax.layouts import ArrayLayout, layout_of
@@ -67,28 +66,6 @@ def check_task(task: Task, *, max_steps: int | None = None, strict: bool = True)
 def check_before_use(task: Task, max_steps: int | None) -> None:
     if not task.skip_checks:
         check_task(task, max_steps=max_steps, strict=False)
-
-
-def task_digest(task: Task) -> str | None:
-    """A hash of what a user's task computes. Comments, names and settings' values don't count."""
-    if task.skip_checks or task.runs_on_host:
-        return None
-    return _digest(signature(task), task.action_space)  # type: ignore[arg-type]
-
-
-@functools.lru_cache(maxsize=64)
-def _digest(task_signature: Signature, action_space: ActionSpace) -> str | None:
-    def calls(task: Task, key_data: Any, action: Any, *tallies: Any) -> list[Any]:
-        key = jax.random.wrap_key_data(key_data, impl=task.key_type)
-        network = PolicyFunction(RandomPolicy(action_space=action_space), (), key)
-        state = task.reset_with(key, network)
-        episode = Episode(state, (), *tallies)
-        judged = task.fitness(episode), task.succeeded(episode)
-        return jax.tree.leaves((task.observe(state), task.step(state, action, key), judged))
-
-    action = jax.eval_shape(lambda: action_space.sample(jax.random.key(0)))
-    tallies = np.int32(), np.float32(), np.bool_()
-    return code_digest(calls, outline(task_signature), np.zeros(2, np.uint32), action, *tallies)
 
 
 def _fault(task: Task, part: str, problem: str) -> SettingError:

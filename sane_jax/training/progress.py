@@ -1,17 +1,15 @@
-"""An experiment's runs as the host last heard of them."""
+"""The latest state and the history of an experiment's runs, in NumPy arrays."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from sane_jax import trees
-from sane_jax.errors import SettingError
-from sane_jax.protocols.algorithm import SearchState
 from sane_jax.training.experiment import Experiment
-from sane_jax.training.loop import Generation, Run
+from sane_jax.training.run import Generation, Run
 
 
 class History(NamedTuple):
@@ -32,38 +30,30 @@ class Seconds(NamedTuple):
 class Progress:
     """Holds all that is needed to go on: a run that has `begun` continues from its `state`."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, state: Run | None = None) -> None:
+        self.reset(experiment, state)
+
+    def reset(self, experiment: Experiment, state: Run | None = None) -> None:
+        """With a `state`, all of the runs have begun."""
+        runs = experiment.runs
         self.experiment = experiment
-        self.state: Run = trees.zeros(experiment.shapes.run, (experiment.runs,), np)
-        self.begun: Bool[np.ndarray, " runs"] = np.zeros(experiment.runs, bool)
-        self.finished: Bool[np.ndarray, " runs"] = np.zeros(experiment.runs, bool)
-        self.diversity: Float[np.ndarray, " runs"] = np.full(experiment.runs, np.nan, np.float32)
+        self.state: Run = state or trees.zeros(experiment.shapes.run, (runs,), np)
+        self.begun: Bool[np.ndarray, " runs"] = np.full(runs, state is not None)
+        self.finished: Bool[np.ndarray, " runs"] = np.zeros(runs, bool)
+        self.diversity: Float[np.ndarray, " runs"] = np.full(
+            runs, np.nan, self.state.baseline.dtype
+        )
         self.seconds = Seconds()
         self.history_chunks: list[History] = []
-        self.first_populations: SearchState | None = None
 
     @property
     def is_new(self) -> bool:
-        return self.first_populations is None and not self.begun.any()
-
-    def start_from(self, populations: SearchState) -> None:
-        """Have the runs start from earlier runs' search states, taken in turn."""
-
-        def outline(tree: SearchState) -> object:
-            return jax.tree.structure(tree), [(x.shape[1:], x.dtype) for x in jax.tree.leaves(tree)]
-
-        if outline(populations) != outline(self.state.search):
-            problem = "holds another kind or size of population. Keep its algo settings."
-            raise SettingError("init_from", problem)
-        turns = np.arange(self.experiment.runs) % trees.length(populations)
-        self.first_populations = trees.take(populations, turns)
+        return not self.begun.any()
 
     def restore(
         self, runs: Int[np.ndarray, " some"], fresh: Run, places: Int[np.ndarray, " some"]
     ) -> None:
-        """Overwrite `places` of a stack of `fresh` runs with what is known of these `runs`."""
-        if self.first_populations is not None:
-            _copy(trees.take(self.first_populations, runs), fresh.search, places)
+        """Overwrite `places` of a stack of `fresh` runs with such `runs` as have begun."""
         begun = self.begun[runs]
         _copy(trees.take(self.state, runs[begun]), fresh, places[begun])
 
@@ -92,6 +82,20 @@ def join(chunks: Iterable[History]) -> History:
 def in_order(chunks: Iterable[History]) -> History:
     joined = join(chunks)
     return trees.take(joined, np.argsort(joined.run, kind="stable"))
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+def rebuild(like: Any, leaves: dict[str, np.ndarray]) -> Any:
+    """A stack of trees `like` one, from named leaves, or None if they don't fit."""
+    wanted = named_leaves(like)
+    found = {name: (leaf.shape[1:], leaf.dtype) for name, leaf in leaves.items()}
+    if found != {name: (leaf.shape, leaf.dtype) for name, leaf in wanted.items()}:
+        return None
+    return jax.tree.unflatten(jax.tree.structure(like), [np.array(leaves[name]) for name in wanted])
 
 
 def _copy(source: object, destination: object, places: Int[np.ndarray, " some"]) -> None:

@@ -14,51 +14,13 @@ from sane_jax.engine.backends.devices import find_devices
 from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Update
 from sane_jax.engine.tracing import stack_jobs, trace_job, unchanging_code
-from sane_jax.protocols.algorithm import Algorithm
-from sane_jax.protocols.task import Task
-from sane_jax.training.assessment import Assessment, assess
+from sane_jax.training.assessment import Assessment, assess, length_of_test
 from sane_jax.training.experiment import Experiment
-from sane_jax.training.loop import Generation, Run
 from sane_jax.training.progress import History, Progress, Seconds
 from sane_jax.training.result import Result
+from sane_jax.training.run import Generation, Run
 
 Observer = Callable[[Sequence[Progress]], None]
-
-
-@unchanging_code()
-def train(
-    algorithm: Algorithm,
-    task: Task,
-    *,
-    device: str = "auto",
-    init_from: Result | None = None,
-    observe: Observer | None = None,
-    **settings: Any,
-) -> Result:
-    """Evolve a controller. `settings` are the other fields of Experiment, such as seed and runs.
-
-    `init_from` starts from the final populations of an earlier result. `observe` is called a few
-    times a second.
-
-    >>> import sane_jax
-    >>> result = train(sane_jax.SANE(), sane_jax.CartPole(pole_length=1.0), seed=7, runs=3)
-    >>> result.seeds.tolist(), int(result.champion(0)([0.0, 0.0, 0.1, 0.5]))
-    ([7, 8, 9], 1)
-    """
-    progress = Progress(_fitting(Experiment(algorithm=algorithm, task=task, **settings), device))
-    if init_from is not None:
-        progress.start_from(init_from.state.search)
-    return dict(continue_training([progress], device=device, observe=observe))[0]
-
-
-@unchanging_code()
-def train_many(
-    experiments: Sequence[Experiment], *, device: str = "auto", observe: Observer | None = None
-) -> list[Result]:
-    """Experiments that differ only in numbers share one compilation and one device batch."""
-    fresh = [Progress(_fitting(experiment, device)) for experiment in experiments]
-    results = dict(continue_training(fresh, device=device, observe=observe))
-    return [results[index] for index in range(len(fresh))]
 
 
 def continue_training(
@@ -78,11 +40,6 @@ def device_batches(experiments: Sequence[Experiment]) -> list[list[int]]:
     for index, experiment in enumerate(experiments):
         batches[trace_job(experiment.search), experiment.kernel, experiment.shard].append(index)
     return list(batches.values())
-
-
-def _fitting(experiment: Experiment, device: str) -> Experiment:
-    experiment.check_fits(device)
-    return experiment
 
 
 @unchanging_code()
@@ -138,35 +95,28 @@ def _train_together(
         record(update)
         observe(progresses)
 
-    champions = jax.tree.map(
-        lambda *leaves: np.concatenate(leaves), *(each.state.champion for each in progresses)
+    genomes, normalizers = jax.tree.map(
+        lambda *leaves: np.concatenate(leaves),
+        *((each.state.champion, each.state.normalizer) for each in progresses),
     )
-    scores = assess(tester, assessments[0], for_each_run(assessments).replace(genome=champions))
+    tests = for_each_run(assessments).replace(genome=genomes, normalizer=normalizers)
+    scores = assess(tester, assessments[0], tests)
     tested = time.perf_counter()
 
     def result(index: int, progress: Progress) -> Result:
-        crowned = np.isfinite(progress.state.champion_score)
-        test_return, generalization = (
-            np.where(crowned, column[owner == index], np.nan) for column in scores
-        )
         clock(index, tested)
-        return Result.of(
-            progress,
-            test_return=test_return,
-            generalization=generalization,
-            device=runner.device,
-            path=runner.path,
-        )
+        return Result.of(progress, trees.take(scores, owner == index), runner.device, runner.path)
 
     return [result(index, progress) for index, progress in enumerate(progresses)]
 
 
 def _blank_assessment(progress: Progress) -> Assessment:
-    search = progress.experiment.search
+    search, task = progress.experiment.search, progress.experiment.task.for_testing()
     return Assessment(
-        task=search.task.for_testing(),
+        task=task,
         encoding=search.encoding,
         genome=trees.take(progress.state.champion, 0),
+        normalizer=search.encoding.policy.normalizer,
         seed=search.seed,
-        max_steps=np.int32(search.task.test_steps or search.max_steps),
+        max_steps=np.int32(length_of_test(task, int(search.max_steps))),
     )

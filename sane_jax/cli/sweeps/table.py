@@ -3,26 +3,30 @@
 import contextlib
 import csv
 import json
-import statistics
+import math
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import sane_jax
 from sane_jax.cli.folders import resume_command
 from sane_jax.cli.jobs import Job
-from sane_jax.cli.objective import chosen_objective, job_cost
 from sane_jax.errors import SaneJaxError
 from sane_jax.failures import describe_failure
-from sane_jax.storage.files import PROVENANCE_FILE, RESULTS_FILE, atomic_write, csv_cell, shown
+from sane_jax.storage.files import PROVENANCE_FILE, atomic_write, csv_cell, shown
+
+if TYPE_CHECKING:
+    from sane_jax.training.result import Result
 
 TABLE_FILE = "sweep.csv"
 ERRORS_FILE = "errors.txt"
 ROWS_SHOWN = 20
 _SHOWN_AS = {
     "mean_episodes": "{:,.0f}",
+    "test_fitness": "{:,.6g}",
     "test_return": "{:,.6g}",
     "generalization": "{:.2f}",
 }
@@ -47,6 +51,8 @@ def started_jobs(folder: Path) -> dict[int, Started]:
 
 def conclude(folder: Path, grid: Mapping[int, Job], errors: Errors, objective: str) -> None:
     """Raises SaneJaxError, after the table, if any job failed."""
+    from sane_jax.training.ranking import describe_ranking
+
     planned = {number: Started(job.folder, job.overrides) for number, job in grid.items()}
     jobs = dict(sorted((planned or started_jobs(folder)).items()))
     results = {
@@ -66,8 +72,8 @@ def conclude(folder: Path, grid: Mapping[int, Job], errors: Errors, objective: s
     for rank, row in enumerate(ranked, 1):
         row["rank"] = rank
     if ranked:
-        names = {chosen_objective(objective, each) for each in results.values() if each}
-        _print_table(ranked, list(swept), " or ".join(sorted(names)))
+        rules = {describe_ranking(each, objective) for each in results.values() if each}
+        _print_table(ranked, list(swept), " or ".join(sorted(rules)))
     _print_errors(folder, errors, jobs)
     if rows:
         with atomic_write(folder / TABLE_FILE) as file:
@@ -82,10 +88,10 @@ def conclude(folder: Path, grid: Mapping[int, Job], errors: Errors, objective: s
         )
 
 
-def _read_results(folder: Path) -> Any:
+def _read_results(folder: Path) -> "Result | None":
     try:
-        return json.loads((folder / RESULTS_FILE).read_bytes())
-    except (OSError, ValueError):
+        return sane_jax.load_result(folder)
+    except (OSError, SaneJaxError):
         return None
 
 
@@ -103,43 +109,47 @@ def _swept_values(jobs: Mapping[int, Started]) -> dict[str, dict[int, str | None
     return {key: values for key, values in typed.items() if len(set(values.values())) > 1}
 
 
-def _figures(results: Any, objective: str) -> dict[str, Any]:
-    runs = results["runs"] if results else []
-    solved = [run for run in runs if run["solved"]]
+def _figures(result: "Result | None", objective: str) -> dict[str, Any]:
+    from sane_jax.cli.summary import finite_mean
+    from sane_jax.training.ranking import cost
+
+    def mean(values: Any) -> float | None:
+        value = finite_mean(values)
+        return None if math.isnan(value) else float(f"{value:.12g}")
+
     return {
-        "run_count": len(runs) if results else None,
-        "solved": len(solved) if results else None,
-        "mean_episodes": _mean(run["episodes"] for run in solved),
-        "test_return": _mean(run["test_return"] for run in runs),
-        "generalization": _mean(run["generalization"] for run in runs),
-        "cost": job_cost(objective, results) if results else None,
+        "run_count": result and len(result.seeds),
+        "solved": int(result.solved.sum()) if result and result.can_succeed else None,
+        "mean_episodes": result and mean(result.episodes[result.solved]),
+        "test_fitness": result and mean(result.test_fitness),
+        "test_return": result and mean(result.test_return),
+        "generalization": result and mean(result.generalization),
+        "cost": result and cost(result, objective),
     }
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(f"{statistics.fmean(known):.12g}") if known else None
-
-
-def _print_table(ranked: list[dict[str, Any]], swept: list[str], objective: str) -> None:
+def _print_table(ranked: list[dict[str, Any]], swept: list[str], rule: str) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     figures = [name for name in _SHOWN_AS if any(row[name] is not None for row in ranked)]
+    if all(row["test_fitness"] == row["test_return"] for row in ranked):
+        figures = [name for name in figures if name != "test_fitness"]
     can_succeed = "generalization" in figures
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in ("rank", "job", *swept, *["solved"] * can_succeed, *figures):
         table.add_column(Text(name), justify="right", overflow="fold")
     for row in ranked[:ROWS_SHOWN]:
         cells = [str(row[name]) for name in ("rank", "job", *swept)]
-        cells += [f"{row['solved']:,}/{row['run_count']:,}"] * can_succeed
+        solved = "" if row["solved"] is None else f"{row['solved']:,}/{row['run_count']:,}"
+        cells += [solved] * can_succeed
         cells += ["" if row[n] is None else _SHOWN_AS[n].format(row[n]) for n in figures]
         table.add_row(*map(Text, cells))
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
     more = f" These are the best {ROWS_SHOWN}." if len(ranked) > ROWS_SHOWN else ""
-    print(f"Ranked by {'fewest unsolved runs, then by ' * can_succeed}{objective}.{more}")
+    print(f"Ranked by {rule}.{more}")
 
 
 def _print_errors(folder: Path, errors: Errors, jobs: Mapping[int, Started]) -> None:

@@ -1,0 +1,75 @@
+"""task.safetensors: enough of what a run's task computed to notice that it has been edited."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sane_jax.protocols.task import HostTask, Task
+from sane_jax.spaces import ActionSpace, Box
+from sane_jax.storage.archive import read_archive, write_archive
+from sane_jax.training import replay, replay_host
+from sane_jax.training.controller import Controller
+from sane_jax.training.traces import Traces
+
+TASK_FILE = "task.safetensors"
+
+
+def record_task(
+    folder: Path, task: Task, max_steps: int, champion: Controller, trained: bool, traces: Traces
+) -> None:
+    """A `trained` champion plays half of the episodes, and reaches what random play doesn't."""
+    if task.skip_checks and type(task).__module__.startswith("sane_jax."):
+        return  # all that can change in it is a setting
+
+    def record(task: Task) -> dict[str, Any]:
+        episodes = _replayer(task).record(traces, task, max_steps, champion, trained)
+        return {"declared": _declared(task), "on_host": task.runs_on_host, "episodes": episodes}
+
+    tested = task.for_testing()
+    contents = {"training": record(task), "testing": None if tested is task else record(tested)}
+    write_archive(folder / TASK_FILE, "task", contents)
+
+
+def task_change(folder: Path, task: Task, traces: Traces | None = None) -> str | None:
+    """The part of the task that is not as it was when the folder was trained, if there is one.
+
+    The task must have the run's settings. Format version 1 has no record, and gives None.
+    """
+    if not (folder / TASK_FILE).exists():
+        return None
+    saved, tested = read_archive(folder / TASK_FILE, "task"), task.for_testing()
+    traces = traces or Traces()
+    if part := _change(traces, saved["training"], task):
+        return part
+    if saved["testing"] is None and tested is task:
+        return None
+    return _change(traces, saved["testing"] or saved["training"], tested) and "for_testing"
+
+
+def _change(traces: Traces, saved: dict[str, Any], task: Task) -> str | None:
+    for name, now in _declared(task).items():
+        then = saved["declared"][name]
+        if then.shape != now.shape or not np.allclose(then, now, rtol=1e-6, atol=0):
+            return name
+    if saved["on_host"] != task.runs_on_host:
+        return "step"
+    return _replayer(task).change(traces, saved["episodes"], task)
+
+
+def _replayer(task: Task) -> Any:
+    return replay_host if isinstance(task, HostTask) else replay
+
+
+def _declared(task: Task) -> dict[str, np.ndarray]:
+    """What the task states, beyond what the run's settings hold."""
+    optional = {"target_return": task.target_return, "confirmation_steps": task.confirmation_steps}
+    return {
+        "action_space": _numbers(task.action_space),
+        "observation_space": _numbers(task.observation_space),
+        **{name: np.array([] if x is None else [x], float) for name, x in optional.items()},
+    }
+
+
+def _numbers(space: ActionSpace) -> np.ndarray:
+    return np.array([space.low, space.high] if isinstance(space, Box) else space.choices, float)

@@ -1,0 +1,82 @@
+"""init_from: starting new runs from earlier populations, from a champion, or from weights."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from sane_jax import trees
+from sane_jax.engine.afresh import call_afresh, jit_afresh
+from sane_jax.errors import SettingError
+from sane_jax.protocols.algorithm import Encoding
+from sane_jax.training.controller import Controller
+from sane_jax.training.experiment import Experiment
+from sane_jax.training.loop import Search
+from sane_jax.training.pairing import pair
+from sane_jax.training.progress import Progress, named_leaves, rebuild
+from sane_jax.training.result import Result
+from sane_jax.training.run import Run
+
+
+class Earlier(NamedTuple):
+    """What an earlier experiment has left."""
+
+    encoding: Encoding | None
+    state: dict[str, np.ndarray]  # the leaves of its runs by path, if they were kept
+    champion: Callable[[], Controller | None]  # of its best run
+
+    @classmethod
+    def of(cls, result: Result) -> "Earlier":
+        def champion() -> Controller | None:
+            return result.champion(result.best_run) if result.has_champion.any() else None
+
+        state = named_leaves(result.state) if isinstance(result.origin, Progress) else {}
+        return cls(result.champions.encoding, state, champion)
+
+
+def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
+    """The experiment with the source's scaling, and its runs before their first generation.
+
+    `source` is a Result or an Earlier, whose populations are taken in turn if they fit the method
+    and whose best champion is taken otherwise; or a Controller; or a module's own weights.
+    """
+    if isinstance(source, Result):
+        source = Earlier.of(source)
+    if not isinstance(source, Earlier):
+        return _near(experiment, source)
+    if carried := _carried_over(experiment, source):
+        return carried
+    problem = "holds another kind or size of population"
+    if (champion := source.champion()) is None:
+        raise SettingError("init_from", f"{problem}, and no champion. Keep its algo settings.")
+    try:
+        experiment, runs = _near(experiment, champion)
+    except SettingError as error:
+        raise SettingError("init_from", f"{problem}. Keep its algo settings. ({error})") from None
+    # The champion has brought its network along, which the populations may fit.
+    return _carried_over(experiment, source) or (experiment, runs)
+
+
+def _carried_over(experiment: Experiment, earlier: Earlier) -> tuple[Experiment, Run] | None:
+    leaves = {name: x for name, x in earlier.state.items() if name.split(".")[0] == "search"}
+    found = rebuild({"search": experiment.shapes.run.search}, leaves)
+    if not leaves or found is None:
+        return None
+    if earlier.encoding is not None:
+        experiment = experiment.keeping(experiment.search.encoding.scaled_like(earlier.encoding))
+    turns = np.arange(experiment.runs) % trees.length(found)
+    # The populations stay on the host, since those of all runs together may not fit a device.
+    blank = jax.device_get(call_afresh(Search.begin_with, experiment.search, ()))
+    runs = trees.stack_on_host([blank] * experiment.runs)
+    return experiment, runs._replace(search=trees.take(found["search"], turns))
+
+
+def _near(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
+    parts = experiment.algorithm, experiment.task, experiment.policy
+    encoding, genome = pair(*parts, source, experiment.max_steps)
+    experiment = experiment.keeping(encoding)
+    searches = (experiment.search.replace(seed=np.uint32(seed)) for seed in experiment.seeds)
+    begin = jit_afresh(Search.begin_near)
+    runs = [jax.device_get(begin(search, genome)) for search in searches]
+    return experiment, trees.stack_on_host(runs)

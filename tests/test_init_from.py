@@ -1,0 +1,78 @@
+"""init_from takes a result, a folder or a champion, and the weights go on meaning the same."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import plain
+import pytest
+
+import sane_jax
+from sane_jax import SettingError
+from sane_jax.storage.durable import FolderJob, train_into_folders
+
+ES = sane_jax.ES(population_size=8)
+SETTINGS = {"starts": 2, "validation_starts": 8}
+OBSERVATIONS = np.linspace(-1, 1, 5)[:, None]
+
+
+class Aim(sane_jax.Task):
+    """Its observations have no declared range, so `reach` changes what is measured."""
+
+    reach: float = 1.0
+    action_space = sane_jax.Box([-1.0], [1.0])
+    default_max_steps = 1
+
+    def reset(self, key):
+        return self.reach * jax.random.uniform(key, (1,), minval=-1)
+
+    def step(self, state, action, key):
+        return state, -abs(action[0] - state[0] / 2), jnp.array(True)
+
+
+def actions(champion):
+    return np.array([champion(each) for each in OBSERVATIONS])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("first")
+
+
+@pytest.fixture(scope="module")
+def first(folder):
+    policy = sane_jax.MLP(hidden=(3,))
+    experiment = sane_jax.Experiment(
+        algorithm=ES, task=Aim(), policy=policy, max_episodes=2_000, **SETTINGS
+    )
+    return train_into_folders([FolderJob(experiment, folder)])[0]
+
+
+def test_populations_go_on_with_their_network_and_their_scaling(first, folder):
+    later = [
+        sane_jax.train(ES, Aim(reach=0.1), init_from=source, max_episodes=16, **SETTINGS)
+        for source in (first, str(folder))
+    ]
+    assert plain.same(later[0].state, later[1].state)
+    assert plain.same(later[0].champion().policy, first.champion().policy)
+    np.testing.assert_allclose(actions(later[0].champion()), actions(first.champion()), atol=0.3)
+
+
+def test_a_champion_is_refined_and_the_run_outlives_its_source(first, tmp_path):
+    wide = sane_jax.ES(population_size=8, sigma=5.0)
+    experiment = sane_jax.Experiment(algorithm=wide, task=Aim(), max_episodes=50, **SETTINGS)
+    [refined] = train_into_folders([FolderJob(experiment, tmp_path, first.champion())])
+    assert refined.state.champion_score >= first.state.champion_score - 1e-6
+
+    longer = experiment.replace(max_episodes=200)
+    [resumed] = train_into_folders([FolderJob(longer, tmp_path)])
+    unbroken = sane_jax.train(**longer.fields(), init_from=first.champion())
+    assert plain.same(resumed.state, unbroken.state)
+
+
+def test_a_source_that_is_no_use_is_refused(first, tmp_path):
+    for algorithm, source, words in [
+        (ES, tmp_path, "must be the folder of a run"),
+        (sane_jax.SANE(), first, "another kind or size"),
+    ]:
+        with pytest.raises(SettingError, match=f"^init_from .*{words}"):
+            sane_jax.train(algorithm, Aim(), init_from=source)
