@@ -133,7 +133,7 @@ class Grow(Algorithm):
         return 0.5 * jnp.sqrt(jnp.sum(state.attempt.species.factor**2) / jnp.sum(first**2))
 
     def _move_on(self, encoding: GatedUnits, state: Growth, key: PRNGKeyArray) -> Growth:
-        # A refined network always replaces the best one, whose score on two starts may have been luck.
+        # A refined network always replaces the best, whose score on two starts may have been luck.
         improved = state.attempt.watch.level > state.best.watch.level
         is_best = improved | state.refining
         best, move = trees.select(is_best, state.attempt, state.best), state.stalls % 3
