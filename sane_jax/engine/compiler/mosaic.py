@@ -15,7 +15,7 @@ import numpy as np
 from jax.experimental.mosaic import gpu as mosaic_gpu
 from jax.extend import core
 from jax.extend.mlir import ir
-from jax.interpreters.mlir import dtype_to_ir_type
+from jax.interpreters.mlir import dtype_to_ir_type, make_ir_context
 from jaxlib.mlir.dialects import arith, gpu, llvm, math, memref, scf
 from jaxtyping import Array, Shaped
 
@@ -98,16 +98,17 @@ def while_loop(
     def shapes(arrays: Block) -> tuple[jax.ShapeDtypeStruct, ...]:
         return tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays)
 
-    launch = mosaic_gpu.as_gpu_kernel(
-        kernel,
-        grid=(lanes // threads, 1, 1),
-        block=(threads, 1, 1),
-        in_shape=shapes(fixed),
-        out_shape=(),
-        smem_scratch_shape=(),
-        inout_shape=shapes(changing),
-        kernel_name="episodes",
-    )
+    with make_ir_context(), ir.Location.unknown():
+        launch = mosaic_gpu.as_gpu_kernel(
+            kernel,
+            grid=(lanes // threads, 1, 1),
+            block=(threads, 1, 1),
+            in_shape=shapes(fixed),
+            out_shape=(),
+            smem_scratch_shape=(),
+            inout_shape=shapes(changing),
+            kernel_name="episodes",
+        )
     results = iter(launch(*fixed, *changing))
     return [
         next(results).reshape(array.shape).astype(array.dtype) if array.size else array
