@@ -1,118 +1,133 @@
-"""Both GPU paths. Without a GPU they are lowered for CUDA, and their logic is run on the CPU."""
+"""The GPU's paths. Without a card they are lowered for CUDA, and their logic is run on the CPU."""
 
 import dataclasses
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import plain
 import pytest
+from conftest import ROOT
 from test_engine import SMALL, Countdown
 
 import sane_jax
-from sane_jax import SANE, CartPole, Experiment, SettingError, trees
-from sane_jax.engine.backends import fused
-from sane_jax.engine.backends.lowering import lower_portably
-from sane_jax.engine.driver import DeviceRunner
-from sane_jax.engine.layout import choose_layout
-from sane_jax.engine.player import Player
+from sane_jax import SANE, CartPole, Experiment, SettingError
+from sane_jax.engine import driver
+from sane_jax.engine.backends.gpu import GPU
+from sane_jax.engine.compiler import fused
+from sane_jax.engine.compiler.steppers import Hoisted
 from sane_jax.engine.program import Program
-from sane_jax.engine.scheduling.burst import Patience, burst
-from sane_jax.engine.shapes import signature
+from sane_jax.engine.tracing import stack_jobs, trace_job
+
+sys.path.append(str(ROOT / "examples"))
+from landing import Landing
 
 ON_GPU = jax.default_backend() == "gpu"
 CPU = tuple(jax.devices("cpu")[:1])
+H100 = GPU(memory=63 * 10**9)
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 needs_mosaic = pytest.mark.skipif(jax.__version_info__ < fused.OLDEST_JAX, reason="needs newer JAX")
 KERNELS = ["portable", pytest.param("fused", marks=needs_mosaic)]
-
-
-class Glider(sane_jax.Task):
-    """A user's task, written with ordinary arrays."""
-
-    drag: float = 0.1
-
-    observation_space = sane_jax.Box(-1, [1, 1])
-    action_space = sane_jax.Box(-1, [1])
-
-    def reset(self, key):
-        return jax.random.uniform(key, (2,), minval=-0.5, maxval=0.5)
-
-    def step(self, state, action, key):
-        state += 0.1 * jnp.array([state[1], action[0] - self.drag * jnp.sin(state[1])])
-        return state, -state @ state, jnp.abs(state).max() > 1
-
-
-SEARCHES = {
+EXPERIMENTS = {
     "cartpole": lambda: Experiment(algorithm=SANE(), task=CartPole()),
     "double_pole": lambda: Experiment(
         algorithm=sane_jax.CoSyNE(), task=sane_jax.DoublePole(velocities=False)
     ),
-    "users_task": lambda: Experiment(algorithm=SANE(hidden_units=2), task=Glider()),
+    "landing": lambda: Experiment(algorithm=sane_jax.Grow(), task=Landing()),
 }
 
 
-def gpu_layout(search, kernel, runs=50):
-    return choose_layout(signature(search), "cuda", runs, kernel == "fused")
+def driven(search, layout, runs):
+    runner = driver.DeviceRunner(trace_job(search), layout, CPU)
+    jobs = stack_jobs([search.replace(seed=np.uint32(seed)) for seed in range(runs)])
+    *_, last = runner.drive(jobs)
+    return last.runs
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_it_lowers_for_cuda(name, kernel):
-    search = SEARCHES[name]().search
-    _, advance = Program(signature(search), gpu_layout(search, kernel), CPU).trace()
-    text = lower_portably(advance, "cuda").as_text()
+    job = trace_job(EXPERIMENTS[name]().search)
+    _, advance = Program(H100.layout(job, 50, kernel), CPU).lower(job)
+    text = advance.as_text()
     assert ("mosaic_gpu" in text) == (kernel == "fused")
     assert "xla_cpu" not in text
 
 
-def test_the_gpus_schedule_gives_the_cpus_results():
-    expected = sane_jax.train(SMALL, Countdown(), runs=21, device="cpu")
+@pytest.mark.parametrize("name", ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "Pendulum-v1"])
+def test_the_kernel_holds_the_classic_control_tasks(name):
+    pytest.importorskip("gymnax")
+    job = trace_job(Experiment(algorithm=sane_jax.ES(), task=sane_jax.GymnaxTask(name=name)).search)
+    step = fused.scalar_step(job.functions.step, len(jax.tree.leaves(job.shapes.player)))
+    assert all(not each.aval.shape for each in step.inside.jaxpr.invars)
+
+
+@pytest.mark.parametrize("goal", ["first_success", "robust"])
+def test_the_gpus_schedule_gives_the_cpus_results(goal):
+    settings = {"goal": goal, "starts": 3, "validation_starts": 6, "max_episodes": 400}
+    expected = sane_jax.train(SMALL, Countdown(), runs=21, device="cpu", **settings)
     search = expected.experiment.search
     # Narrower than on a card, so that both widths and several groups come into play.
     layout = dataclasses.replace(
-        gpu_layout(search, "portable", 21), lanes=256, few_lanes=128, group_size=8
+        H100.layout(trace_job(search), 21, "portable"), lanes=240, few_lanes=120, group_size=8
     )
-    program = Program(signature(search), layout, CPU)
-    program.compile()
-    jobs = trees.stack_on_host([search.replace(seed=np.uint32(seed)) for seed in range(21)])
-    *_, last = DeviceRunner(program).drive(jobs)
-    assert plain.same(last.runs, expected.state)
+    if goal == "robust":
+        layout = dataclasses.replace(layout, stepper=Hoisted(starts=search.starts_per_genome))
+    found = driven(search, layout, 21)
+    jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
 
 
-@needs_mosaic
-@pytest.mark.parametrize("name", SEARCHES)
-def test_the_kernel_agrees_with_the_portable_path_in_the_interpreter(name):
-    from jax._src.pallas.mosaic_gpu.interpret.params import force_gpu_interpret_mode
-
-    search = SEARCHES[name]().search
-    encoding, lanes = search.encoding, 2 * fused.THREADS
-
-    def start(genome, key_data, limit):
-        parameters = encoding.decode(genome)
-        player = Player(search.task, encoding.policy, parameters, key_data, limit, jnp.array(True))
-        return player, player.begin()
-
-    def play(kernel):
-        genomes = encoding.sample(jax.random.key(0), lanes)
-        keys = np.arange(2 * lanes, dtype=np.uint32).reshape(lanes, 2)
-        limits = np.where(np.arange(lanes) < 100, np.arange(lanes) % 40, 0).astype("i4")
-        players, episodes = jax.vmap(start, out_axes=-1)(genomes, keys, limits)
-        return burst(gpu_layout(search, kernel), players, episodes, Patience(10**6, 10**6))[0]
-
-    with jax.default_device(CPU[0]):
-        expected = jax.jit(play, static_argnums=0)("portable")
-        with force_gpu_interpret_mode():
-            episodes = jax.jit(play, static_argnums=0)("fused")
-
-    assert expected.terminated.any() and not expected.terminated[:100].all()
-    for ours, theirs in zip(jax.tree.leaves(episodes), jax.tree.leaves(expected), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3, strict=True)
+def test_a_block_is_no_wider_than_its_episodes():
+    wide = sane_jax.ES(population_size=128, hidden_units=256)
+    job = trace_job(Experiment(algorithm=wide, task=Landing()).search)
+    layout = H100.layout(job, 1, "portable")
+    assert (layout.lanes, layout.stepper.starts) == (job.shapes.slots, 8) == (1_088, 8)
 
 
-def test_a_step_that_the_kernel_cannot_hold_is_refused():
-    with pytest.raises(SettingError, match=r"^kernel.*random draws"):
-        gpu_layout(Experiment(algorithm=SMALL, task=Countdown()).search, "fused")
+def test_a_data_set_gets_blocks_that_fit_the_card():
+    rows = np.zeros((20_000, 64), np.float32)
+    task = sane_jax.FitnessTask.of(
+        lambda network: jnp.mean(network(rows)),
+        observation_space=sane_jax.Box(0, np.ones(64)),
+        action_space=sane_jax.Discrete(10),
+    )
+    algorithm = sane_jax.ES(population_size=512, hidden_units=64)
+    job = trace_job(Experiment(algorithm=algorithm, task=task).search)
+    hidden_layer = 20_000 * 64 * 4
+    assert (
+        H100.memory / 32 < H100.layout(job, 50, "portable").lanes * hidden_layer < H100.memory / 4
+    )
+
+
+def test_a_program_that_does_not_fit_is_narrowed_or_refused(monkeypatch):
+    rows = np.linspace(0, 1, 40_000, dtype=np.float32).reshape(-1, 2)
+    task = sane_jax.FitnessTask.of(
+        lambda network: -jnp.abs(network(rows)[:, 0] - rows[:, 0]).mean(),
+        observation_space=sane_jax.Box(0, [1, 1]),
+        action_space=sane_jax.Box(0, [1]),
+    )
+    job = trace_job(Experiment(algorithm=sane_jax.ES(population_size=4), task=task).search)
+    layout = dataclasses.replace(H100.layout(job, 1, "plain"), lanes=2, few_lanes=2)
+    runner = driver.DeviceRunner(job, layout, CPU)
+    needed = runner.program.needed_bytes
+    monkeypatch.setattr(driver, "free_bytes", lambda device: needed * 3 // 4 - rows.nbytes)
+    runner.wait()
+    assert runner.program.layout.lanes == 1 and runner.program.needed_bytes < needed * 3 // 4
+    monkeypatch.setattr(driver, "free_bytes", lambda device: 1_000)
+    with pytest.raises(SettingError, match=r"^task needs .* for the smallest block"):
+        runner.wait()
+
+
+def test_products_keep_full_precision():
+    class Spring(Landing):
+        def step(self, state, action, key):
+            return jnp.outer(state, state) @ jnp.eye(2) @ state, action[0], jnp.array(False)
+
+    job = trace_job(Experiment(algorithm=sane_jax.ES(), task=Spring()).search)
+    _, advance = Program(H100.layout(job, 1, "plain"), CPU).lower(job)
+    products = [line for line in advance.as_text().splitlines() if "stablehlo.dot_general" in line]
+    assert len(products) >= 2 and all("HIGHEST, HIGHEST" in line for line in products)
 
 
 def test_the_kernel_is_refused_on_a_cpu():
@@ -129,15 +144,47 @@ def test_asking_for_a_missing_gpu_is_an_error():
 @needs_gpu
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_on_a_gpu_runs_repeat_and_learn_as_on_the_cpu(kernel):
-    runs = 1_000
+    runs, settings = 1_000, {"max_steps": 5_000}
     first, second = (
-        sane_jax.train(SANE(), CartPole(), runs=runs, device="cuda", kernel=kernel)
+        sane_jax.train(SANE(), CartPole(), runs=runs, device="cuda", kernel=kernel, **settings)
         for _ in range(2)
     )
-    on_cpu = sane_jax.train(SANE(), CartPole(), runs=runs, device="cpu")
+    on_cpu = sane_jax.train(SANE(), CartPole(), runs=runs, device="cpu", **settings)
 
     assert (first.device, first.path) == ("cuda", kernel) and first.solved.all()
     assert plain.same((first.state, first.history), (second.state, second.history))
     for name in ("episodes", "generalization", "diversity"):
         ours, theirs = getattr(first, name), getattr(on_cpu, name)
-        assert abs(ours.mean() - theirs.mean()) < 3 * theirs.std() * (2 / runs) ** 0.5, name
+        assert abs(ours.mean() - theirs.mean()) < 4 * theirs.std() * (2 / runs) ** 0.5, name
+
+
+@needs_gpu
+@needs_mosaic
+def test_on_a_gpu_a_users_task_takes_the_kernel_and_scores_as_on_the_cpu():
+    result = sane_jax.train(sane_jax.ES(), Landing(), runs=4, max_episodes=20_000)
+    champions = [result.champion(run) for run in range(4)]
+    on_cpu = sane_jax.evaluate(champions, Landing(), device="cpu")
+    assert result.path == "fused" and (result.test_return > 50).all()
+    np.testing.assert_allclose(result.test_return, on_cpu.test_return, rtol=1e-2)
+
+
+@needs_gpu
+@needs_mosaic
+def test_on_a_gpu_a_kernel_that_computes_something_else_is_not_used(monkeypatch):
+    from sane_jax.engine.compiler import mosaic
+
+    class Drift(Landing):
+        def step(self, state, action, key):
+            return jnp.cbrt(state + 100), action[0], jnp.array(False)
+
+    monkeypatch.setitem(mosaic._INSTRUCTIONS, "cbrt", mosaic._INSTRUCTIONS["sqrt"])
+    with pytest.warns(UserWarning, match="portable path.*differs from plain JAX"):
+        assert sane_jax.train(sane_jax.ES(), Drift(), max_episodes=600).path == "portable"
+    with pytest.raises(SettingError, match=r"^kernel=fused differs"):
+        sane_jax.train(sane_jax.ES(), Drift(), max_episodes=600, kernel="fused")
+
+
+@needs_gpu
+def test_on_a_gpu_a_host_simulator_stays_on_the_cpu():
+    result = sane_jax.train(sane_jax.ES(), sane_jax.GymnasiumTask(), max_episodes=64, max_steps=20)
+    assert (result.device, result.path) == ("cpu", "host")

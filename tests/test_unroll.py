@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax import lax
 
+from sane_jax.engine.backends.cpu import COMPILER_OPTIONS
 from sane_jax.engine.backends.lowering import high_product
-from sane_jax.engine.compiler import cpu, jaxprs, unroll
-from sane_jax.engine.compiler.functions import sine, tanh
+from sane_jax.engine.compiler import jaxprs, single_function, unroll
+from sane_jax.engine.compiler.functions import sine
+from sane_jax.engine.compiler.steppers import CPU_OVERRIDES
 from sane_jax.engine.scheduling.queues import for_each_block
 
 TABLE = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -42,7 +44,7 @@ def test_unrolling_keeps_the_result(name):
     assert unroll.can_unroll(traced)
 
     def unrolled(*arguments):
-        scalars = unroll.call_on_scalars(traced, unroll.to_scalars(arguments), cpu.STEP_OVERRIDES)
+        scalars = unroll.call_on_scalars(traced, unroll.to_scalars(arguments), CPU_OVERRIDES)
         return unroll.from_scalars(scalars, traced.outputs)
 
     results, expected = (jax.jit(jax.vmap(each))(*batch) for each in (unrolled, FUNCTIONS[name]))
@@ -67,21 +69,39 @@ def test_loops_become_single_functions_around_what_cannot_join_them():
         return lax.while_loop(lambda carry: carry[0] < 4, body, (0, values))[1]
 
     values = np.linspace(3, -3, 4_096, dtype=np.float32)
-    rewritten = jax.jit(lambda v: cpu.in_few_functions(function)(v, 7, 2.0)).lower(values).compile()
+    rewritten = (
+        jax.jit(lambda v: single_function.in_few_functions(function)(v, 7, 2.0))
+        .lower(values)
+        .compile()
+    )
 
     np.testing.assert_allclose(rewritten(values), function(values, 7, 2.0), atol=1e-4)
-    assert 'xla_cpu_small_call="true"' in rewritten.as_text()
+
+
+def test_a_single_function_is_one_piece_of_machine_code(tmp_path):
+    def function(values):
+        def body(carry):
+            return carry[0] + 1, jnp.cos(carry[1]) * carry[1].sum()
+
+        return lax.while_loop(lambda carry: carry[0] < carry[1][0] + 5, body, (0, values))[1]
+
+    def operations_dispatched(function, name):
+        compiled = jax.jit(function).lower(values).compile(COMPILER_OPTIONS)
+        with jax.profiler.trace(tmp_path / name):
+            compiled(values).block_until_ready()
+        profile = jax.profiler.ProfileData.from_file(str(next((tmp_path / name).rglob("*.pb"))))
+        events = (e for plane in profile.planes for line in plane.lines for e in line.events)
+        return sum("hlo_op" in dict(event.stats) for event in events)
+
+    # Too large for XLA to make one function of it unasked.
+    values = jax.device_put(np.full(65_536, 1e-6, np.float32), jax.devices("cpu")[0])
+    assert operations_dispatched(function, "plain") > 15
+    assert 0 < operations_dispatched(single_function.in_few_functions(function), "rewritten") < 6
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 2**32 - 1))
 def test_the_high_product_is_exact(x, y):
     assert int(high_product(jnp.uint32(x), jnp.uint32(y))) == x * y >> 32
-
-
-def test_tanh_agrees_with_double_precision():
-    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 10_000), np.linspace(0, 10, 100_000)])
-    x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]]).astype(np.float32)
-    np.testing.assert_allclose(jax.jit(tanh)(x), np.tanh(x.astype(float)), rtol=6e-7)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -114,13 +134,14 @@ def visit_in_fives(mask):
     def visit(index, carry):
         return carry[0].at[carry[1]].set(index), carry[1] + 1
 
-    return for_each_block(mask, 5, visit, (jnp.zeros((len(mask), 5), int), 0))
+    return for_each_block(mask, 5, visit, (jnp.zeros((len(mask), 5), jnp.int32), 0))
 
 
-@pytest.mark.parametrize("largest", [1e-3, 7, 1e4, 1e7, 1e30])
+@pytest.mark.parametrize("largest", [1e-3, 7, 1e4, 1e5, 1e7, 1e12, 1e21, 1e30, 3e38])
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_sines_agree_with_double_precision(largest):
     angles = np.random.default_rng(0).uniform(-largest, largest, 100_000).astype(np.float32)
-    tolerance = 2e-7 if largest <= 1e4 else min(2.001, np.spacing(np.float32(largest)))
+    angles[:3] = np.inf, np.nan, -np.finfo(np.float32).max
     for quarter_turns, exact in enumerate((np.sin, np.cos)):
         ours = jax.jit(sine, static_argnums=1)(angles, quarter_turns)
-        np.testing.assert_allclose(ours, exact(angles.astype(float)), rtol=0, atol=tolerance)
+        np.testing.assert_allclose(ours, exact(angles.astype(float)), rtol=0, atol=2e-7)

@@ -71,7 +71,7 @@ def _check_kernel(job: TracedJob, card: jax.Device) -> str | Future[str | None]:
         lowered = kernel_check.lower_check(job, card)
         return background(GPU.compilers).submit(kernel_check.failure, lowered)
 
-    reason = fused.why_not(job.functions.step, job.shapes.player, card)
+    reason = fused.why_not(job, card)
     return reason or _kernel_checks.get((digest(job.functions.step[:2]), card), try_it)
 
 

@@ -74,8 +74,7 @@ class Backend(abc.ABC):
 def lane_bytes(job: TracedJob) -> tuple[int, int]:
     """What one episode keeps, and about the most that it needs while it is reset and stepped."""
     kept = trees.count_bytes((job.shapes.player, job.shapes.episode))
-    functions = job.functions.decode, job.functions.reset, job.functions.step, job.functions.judge
-    return kept, 2 * (kept + max(map(jaxprs.largest_array_bytes, functions)))
+    return kept, 2 * (kept + max(map(jaxprs.largest_array_bytes, job.functions.of_an_episode)))
 
 
 def genomes_per_batch(job: TracedJob) -> int:

@@ -11,9 +11,10 @@ import numpy as np
 
 from sane_jax import trees
 from sane_jax.component import Component
-from sane_jax.engine.compiler import jaxprs
+from sane_jax.engine.compiler import jaxprs, lanes, unroll
 from sane_jax.engine.compiler.data import Data, fill_in, with_data, without_data
 from sane_jax.engine.compiler.digest import Digest, digest
+from sane_jax.engine.compiler.straighten import straightened
 from sane_jax.engine.jobs import Batch, Job, Outcomes, Record, Run
 from sane_jax.engine.player import Player, Verdict
 from sane_jax.engine.recent import Recent
@@ -61,6 +62,10 @@ class Functions(NamedTuple):
     step: jaxprs.Traced  # (player, episode) -> episode
     judge: jaxprs.Traced  # (player, episode) -> verdict
 
+    @property
+    def of_an_episode(self) -> tuple[jaxprs.Traced, ...]:
+        return self.decode, self.reset, self.step, self.judge
+
     def with_data(self, data: Sequence[Any]) -> "Functions":
         return Functions(*(with_data(each, data) for each in self))
 
@@ -98,6 +103,14 @@ class TracedJob:
     @property
     def record(self) -> Record:
         return self._conclude.outputs[1]
+
+    @functools.cached_property
+    def allows_lanes_last(self) -> bool:
+        return all(map(lanes.allows_lanes_last, self.functions.of_an_episode))
+
+    @functools.cached_property
+    def can_unroll(self) -> bool:
+        return self.allows_lanes_last and unroll.can_unroll(straightened(self.functions.step))
 
     @functools.cached_property
     def digest(self) -> Digest:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 
 from sane_jax import trees
 from sane_jax.engine.backends.devices import usable_cores
-from sane_jax.engine.compiler import jaxprs, single_function, unroll
+from sane_jax.engine.compiler import jaxprs, single_function
 from sane_jax.engine.compiler.steppers import Hoisted, LanesLast, Plain, Stepper, Unrolled
 from sane_jax.engine.layout import Backend, Layout, genomes_per_batch, lane_bytes
 from sane_jax.engine.tracing import TracedJob
@@ -55,8 +55,8 @@ class CPU(Backend):
         kept, peak = lane_bytes(job)
         lanes = _power_of_two(min(max(_CACHE_BYTES // kept, 8), _BLOCK_BYTES // peak))
         equations = sum(1 for _ in jaxprs.equations(step.jaxpr))
-        small = lanes == _LANES and equations < _MOST_SMALL_EQUATIONS
-        unrolled = kernel != "plain" and unroll.can_unroll(step)
+        small = job.allows_lanes_last and lanes == _LANES and equations < _MOST_SMALL_EQUATIONS
+        unrolled = kernel != "plain" and job.can_unroll
         stepper: Stepper = Unrolled() if unrolled else LanesLast() if small else Hoisted()
 
         # A lone learner's table fills the vector units by itself, and lanes would mostly idle.

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any, ClassVar
 
 from sane_jax import trees
-from sane_jax.engine.compiler import unroll
 from sane_jax.engine.compiler.fused import Fused
 from sane_jax.engine.compiler.steppers import Hoisted, Plain, Stepper, Unrolled
 from sane_jax.engine.layout import Backend, Layout, lane_bytes
@@ -55,7 +54,7 @@ def _stepper(job: TracedJob, kernel: str) -> Stepper:
         return Fused()
     if kernel == "plain":
         return Plain()
-    if unroll.can_unroll(job.functions.step):
+    if job.can_unroll:
         return Unrolled(on_cpu=False)
     if trees.count_bytes(job.shapes.player.parameters) < _FEWEST_SHARED_BYTES:
         return Hoisted()

@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from sane_jax import trees
 from sane_jax.engine.compiler import jaxprs, unroll
 from sane_jax.engine.compiler.lanes import call_across_lanes
 from sane_jax.engine.compiler.steppers import Stepper, Stepping
+from sane_jax.engine.compiler.straighten import straightened
 from sane_jax.engine.player import Player
+from sane_jax.engine.tracing import TracedJob
 from sane_jax.protocols.task import Episode
 
 THREADS = 128
@@ -69,7 +70,7 @@ def scalar_step(step: jaxprs.Traced, player_leaves: int) -> ScalarStep:
     """Raises NotImplementedError, with the reason, for a step that the kernel can't hold."""
     from sane_jax.engine.compiler import mosaic, random_words
 
-    before, inside = jaxprs.hoist(step, player_leaves)
+    before, inside = jaxprs.hoist(straightened(step), player_leaves)
     if reason := unroll.obstacle(inside, MOST_OPERATIONS):
         raise NotImplementedError(reason)
     arguments = unroll.scalar_shapes(jaxprs.argument_shapes(inside))
@@ -80,14 +81,16 @@ def scalar_step(step: jaxprs.Traced, player_leaves: int) -> ScalarStep:
     return ScalarStep(before, scalars)
 
 
-def why_not(step: jaxprs.Traced, player: Player, device: jax.Device) -> str | None:
+def why_not(job: TracedJob, device: jax.Device) -> str | None:
     """What keeps the kernel from playing this step on this device, if anything."""
     if device.platform != "gpu" or float(device.compute_capability) < OLDEST_CARD:
         return f"needs an NVIDIA Hopper GPU or newer, not {device.device_kind}"
     if jax.__version_info__ < OLDEST_JAX:
         return f"needs JAX {'.'.join(map(str, OLDEST_JAX))} or newer, and so Python 3.12"
+    if not job.allows_lanes_last:
+        return "can't hold a bitcast to another width"
     try:
-        scalar_step(step, len(jax.tree.leaves(trees.shapes(player))))
+        scalar_step(job.functions.step, len(jax.tree.leaves(job.shapes.player)))
     except NotImplementedError as error:
         return f"can't hold a step that {error}"
     return None

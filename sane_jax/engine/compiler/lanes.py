@@ -23,6 +23,16 @@ class _Value(NamedTuple):
     axis: int | None = None  # None if it is the same in every lane
 
 
+def allows_lanes_last(traced: jaxprs.Traced) -> bool:
+    """JAX batches a bitcast to another width wrongly, if the lanes are on the last axis."""
+    casts = (
+        each
+        for each in jaxprs.equations(traced.jaxpr)
+        if each.primitive is lax.bitcast_convert_type_p
+    )
+    return all(map(jaxprs.is_elementwise, casts))
+
+
 def call_across_lanes(traced: jaxprs.Traced, overrides: jaxprs.Overrides, *arguments: Any) -> Any:
     leaves, store = jax.tree.leaves(arguments), overrides.get("optimization_barrier", list)
 

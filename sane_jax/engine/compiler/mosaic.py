@@ -48,9 +48,11 @@ _TYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # 
 
 def check(traced: jaxprs.Traced) -> None:
     """Raises NotImplementedError, with the reason, for a function that can't be written."""
-    for equation in traced.jaxpr.eqns:
+    for equation in jaxprs.equations(traced.jaxpr):
         name = equation.primitive.name
-        if name not in (*_INSTRUCTIONS, *_COMPARISONS) and not hasattr(_Thread, f"{name}_"):
+        if name not in (*_INSTRUCTIONS, *_COMPARISONS, *jaxprs.CALLS) and not hasattr(
+            _Thread, f"{name}_"
+        ):
             raise NotImplementedError(f"uses {name}")
         for dtype in {atom.aval.dtype for atom in (*equation.invars, *equation.outvars)} - _TYPES:  # type: ignore[attr-defined]
             raise NotImplementedError(f"computes in {dtype}")

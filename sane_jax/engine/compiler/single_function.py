@@ -101,7 +101,7 @@ def _apply(equation: core.JaxprEqn, operands: list[Any]) -> list[Any]:
 
     if name == "jit" and _has_loop(equation):
         return rewrite(params["jaxpr"])(*operands)
-    if name == "cond" and _has_loop(equation):
+    if name == "cond" and "branches_platforms" not in params and _has_loop(equation):
         return lax.switch(operands[0], list(map(rewrite, params["branches"])), *operands[1:])
     # Under vmap a loop may have a test for each lane, which only the primitive itself takes.
     if name == "while" and not params["cond_jaxpr"].out_avals[0].shape:

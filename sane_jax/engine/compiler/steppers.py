@@ -17,6 +17,7 @@ from sane_jax.engine.compiler import jaxprs, unroll
 from sane_jax.engine.compiler.functions import sine
 from sane_jax.engine.compiler.lanes import call_across_lanes
 from sane_jax.engine.compiler.single_function import materialize
+from sane_jax.engine.compiler.straighten import straightened
 from sane_jax.engine.player import Player
 from sane_jax.protocols.task import Episode
 
@@ -125,7 +126,7 @@ class Unrolled(Stepper):
 
     def begin(self, step: jaxprs.Traced, players: Player, episodes: Episode) -> Stepping:
         overrides = CPU_OVERRIDES if self.on_cpu else {}
-        before, inside = jaxprs.hoist(step, len(jax.tree.leaves(players)))
+        before, inside = jaxprs.hoist(straightened(step), len(jax.tree.leaves(players)))
         constants = call_across_lanes(before, overrides, players)
 
         @self.vmap

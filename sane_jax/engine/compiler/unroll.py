@@ -66,26 +66,37 @@ def obstacle(traced: jaxprs.Traced, most_operations: int) -> str | None:
     """Why the function isn't small, and made of scalar arithmetic and random draws alone."""
     operations = 0
     for equation in jaxprs.equations(traced.jaxpr):
-        name, atoms = equation.primitive.name, (*equation.invars, *equation.outvars)
-        if name not in _KNOWN and not jaxprs.is_elementwise(equation):
-            return f"uses {name}"
-        sizes = [math.prod(_shape(atom)) for atom in atoms]
-        if name in jaxprs.CALLS or name in REARRANGEMENTS:
-            work = 0
-        elif name == "dot_general":
-            [(summed, _), _] = equation.params["dimension_numbers"]
-            work = 2 * sizes[-1] * math.prod(_shape(atoms[0])[axis] for axis in summed)
-        else:
-            work = max(sizes, default=0)
-        if max(sizes, default=0) > LARGEST_ARRAY:
-            return f"works on an array of over {LARGEST_ARRAY} numbers"
-        if 0 in sizes and name not in _ON_EMPTY_ARRAYS:
-            return f"uses {name} on an empty array"
-        operations += work
+        if reason := obstacle_in(equation):
+            return reason
+        operations += _count_operations(equation)
     arguments = sum(math.prod(_shape(variable)) for variable in traced.jaxpr.invars)
     if max(operations, arguments) > most_operations:
         return f"has over {most_operations:,} operations"
     return None
+
+
+def obstacle_in(equation: core.JaxprEqn) -> str | None:
+    name = equation.primitive.name
+    if name not in _KNOWN and not jaxprs.is_elementwise(equation):
+        return f"uses {name}"
+    sizes = _sizes(equation)
+    if max(sizes, default=0) > LARGEST_ARRAY:
+        return f"works on an array of over {LARGEST_ARRAY} numbers"
+    if 0 in sizes and name not in _ON_EMPTY_ARRAYS:
+        return f"uses {name} on an empty array"
+    return None
+
+
+def _count_operations(equation: core.JaxprEqn) -> int:
+    name, sizes = equation.primitive.name, _sizes(equation)
+    if name == "dot_general":
+        [(summed, _), _] = equation.params["dimension_numbers"]
+        return 2 * sizes[-1] * math.prod(_shape(equation.invars[0])[axis] for axis in summed)
+    return 0 if name in jaxprs.CALLS or name in REARRANGEMENTS else max(sizes)
+
+
+def _sizes(equation: core.JaxprEqn) -> list[int]:
+    return [math.prod(_shape(atom)) for atom in (*equation.invars, *equation.outvars)]
 
 
 def to_scalars(tree: Any) -> list[Any]:
@@ -122,7 +133,7 @@ def _shape(atom: Any) -> tuple[int, ...]:
 
 
 def _unpack(array: Any) -> list[Any]:
-    if not isinstance(array, jax.Array):
+    if not isinstance(array, jax.core.Tracer) and isinstance(jnp.result_type(array), np.dtype):
         return list(np.asarray(array).ravel())
     corners = np.ndindex(array.shape)
     cells = (lax.slice(array, corner, [index + 1 for index in corner]) for corner in corners)
