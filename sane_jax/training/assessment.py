@@ -153,7 +153,7 @@ def evaluate(
             max_steps=np.int32(limit),
             episodes=episodes,
         )
-        for champion in (fitted(each, task) for each in champions)
+        for champion in fitted(champions, task)
     ]
     runner = runner_for(trace_job(assessments[0]), find_devices(device), len(assessments))
     return assess(runner, assessments[0], stack_jobs(assessments))

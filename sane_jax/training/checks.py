@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import functools
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sane_jax.engine.shapes import Signature, outline, signature
+from sane_jax import trees
+from sane_jax.engine.compiler import jaxprs
+from sane_jax.engine.compiler.data import Data
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.failures import describe_failure, locate
 from sane_jax.layouts import ArrayLayout, layout_of
@@ -57,7 +59,7 @@ def check_task(task: Task, *, max_steps: int | None = None, strict: bool = True)
     task.check()  # again, since the code behind an adapter may have changed
     _check_declarations(task)
     if not task.runs_on_host:
-        _check_functions(signature(task), task.action_space)  # type: ignore[arg-type]
+        _check_functions(trees.shapes(task), task.action_space)
     with _explained(task, "observation_space"):
         _check_observation_space(task)
     _check_values(task, max_steps, strict)
@@ -120,10 +122,12 @@ def _check_observation_space(task: Task) -> None:
     if not isinstance(task.observation_space, Box):
         problem = f"must be a sane_jax.Box, not {task.observation_space!r}. {_STRUCTURE}"
         raise _fault(task, "observation_space", problem)
-    key = jax.random.key(0, impl=task.key_type)
-    shown = layout_of(
-        jax.eval_shape(lambda: task.observe(jax.tree.map(jnp.asarray, task.reset(key))))
-    )
+
+    def first_observation(task: Task) -> Any:
+        state = task.reset(jax.random.key(0, impl=task.key_type))
+        return task.observe(jax.tree.map(jnp.asarray, state))
+
+    shown = layout_of(jax.eval_shape(first_observation, task))
     declared, names = task.observation_space.layout, task.observation_names
     if names and (isinstance(names, str) or len(names) != declared.size):
         problem = f"must list one name for each of {declared.size} inputs, not {names!r}."
@@ -136,18 +140,16 @@ def _check_observation_space(task: Task) -> None:
         raise _fault(task, "observation_space", f"{problem} {_STRUCTURE}")
 
 
-@functools.lru_cache(maxsize=64)
-def _check_functions(task_signature: Signature, action_space: ActionSpace) -> None:
-    """Traces as the engine does, with the task's numbers abstract, so a sweep is checked once."""
+def _check_functions(task: Task, action_space: ActionSpace) -> None:
+    """Traces as the engine does: `task` has shapes in the place of its numbers."""
     import chex  # slow to import, and not needed for this package's own tasks
 
-    task = outline(task_signature)
     key = jax.eval_shape(lambda: jax.random.key(0, impl=task.key_type))
     scored = type(task).reset_with is not Task.reset_with
     first = "score" if scored else "reset"
 
     def reset(task: Task, key: Any) -> Any:
-        return task.reset_with(key, PolicyFunction(policy, (), key))
+        return task.for_episode(jnp.uint32(0)).reset_with(key, PolicyFunction(policy, (), key))
 
     policy = RandomPolicy(action_space=action_space)
     state = _trace(first, reset, task, key)
@@ -176,8 +178,13 @@ def _check_functions(task_signature: Signature, action_space: ActionSpace) -> No
     with _expecting(task, "step", problem):
         chex.assert_type(ended, np.bool_)
 
-    scalars: Any = (jax.ShapeDtypeStruct((), kind) for kind in (np.int32, np.float32, bool))
-    episode = Episode(state, (), *scalars)
+    steps, total, ended = trees.shapes((np.int32(0), 0.0, False))
+    episode = Episode(state, (), steps, total, ended, total)
+    metrics = _trace("metrics", type(task).metrics, task, episode)
+    if not isinstance(metrics, dict) or not all(isinstance(name, str) for name in metrics):
+        raise _fault(task, "metrics", f"must return numbers by name, not {_outline(metrics)}.")
+    for name, value in metrics.items():
+        _check_scalar(task, "metrics", f"value as {name}", value)
     _check_scalar(task, "fitness", "value", _trace("fitness", type(task).fitness, task, episode))
     success = _trace("succeeded", type(task).succeeded, task, episode)
     if success is not None:
@@ -199,12 +206,14 @@ def _trace(
         return result
 
     with _explained(task, part, hint):
-        # Each new partial is traced afresh.
-        once, again = (jax.jit(functools.partial(call)).lower(task, *arguments) for _ in range(2))
-    if once.as_text() != again.as_text():
+        once, again = (jaxprs.trace(call, task, *arguments) for _ in range(2))
+    # A callback is a new object in each trace, so addresses don't count.
+    first, second = (re.sub(r"0x[0-9a-f]+", "", str(each.jaxpr)) for each in (once, again))
+    is_same = first == second and Data(once.constants) == Data(again.constants)
+    if not is_same:
         problem = "differs from one call to the next, as with np.random, a clock or a global. "
         raise _fault(task, part, f"{problem}JAX would keep the first call's values. {_PURITY}")
-    return once.out_info
+    return once.outputs
 
 
 def _check_scalar(task: Task, part: str, what: str, value: Any, hint: str = "") -> None:

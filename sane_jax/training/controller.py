@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import jax
@@ -90,17 +90,33 @@ class Controller:
         return self.interface.observation.flatten(observation)
 
 
-def fitted(champion: Controller, task: Task) -> Controller:
-    """The champion as it acts on a task that may differ from the one that it was trained on.
+def fitted(champions: Sequence[Controller], task: Task) -> Sequence[Controller]:
+    """Champions of one shape, as they act on a task that may not be the one they trained on.
 
     Actions beyond the task's bounds are clipped, as an actuator would. Other misfits are refused.
     """
-    shown, space = task.observation_space.layout, task.action_space
-    inputs, key = jnp.zeros(shown.size), jax.random.key(0)
+    space = task.action_space
+    _check_fit(champions[0], task)
+    if champions[0].policy.action_space == space or not isinstance(space, Box):
+        return champions
+
+    def clipped(champion: Controller) -> Controller:
+        own, policy = champion.encoding, _Clipped(inner=champion.policy, limits=space.limits())
+        encoding = _WithPolicy(inner=own, policy=policy, parts=own.parts)
+        return Controller(encoding, champion.genome, champion.seed, champion.interface)
+
+    return list(map(clipped, champions))
+
+
+def _check_fit(champion: Controller, task: Task) -> None:
+    shown, space, policy = task.observation_space.layout, task.action_space, champion.policy
+
+    def act(genome: Genome) -> Any:
+        parameters, inputs = champion.encoding.decode(genome), jnp.zeros(shown.size)
+        return policy.act(parameters, policy.reset(parameters), inputs, jax.random.key(0))
+
     try:
-        jax.eval_shape(
-            lambda: champion.policy.act(champion.parameters, champion.initial_memory(), inputs, key)
-        )
+        jax.eval_shape(act, champion.genome)
     except (TypeError, ValueError):
         problem = f"shows {shown.size} inputs, which the champion was not trained to read."
         raise SettingError("task", problem) from None
@@ -108,15 +124,10 @@ def fitted(champion: Controller, task: Task) -> Controller:
     if ArrayLayout((shown.size,)) not in (read, shown) and read.arrays() != shown.arrays():
         raise SettingError("task", f"shows {shown}, but the champion reads {read}.")
 
-    own = champion.policy.action_space
+    own = policy.action_space
     both_real = isinstance(own, Box) and isinstance(space, Box) and own.size == space.size
     if own not in (None, space) and not both_real:
         raise SettingError("task", f"takes {space}, but the champion gives {own}.")
-    if own == space or not isinstance(space, Box):
-        return champion
-    policy = _Clipped(inner=champion.policy, limits=space.limits())
-    encoding = _WithPolicy(inner=champion.encoding, policy=policy, parts=champion.encoding.parts)
-    return Controller(encoding, champion.genome, champion.seed, champion.interface)
 
 
 class _Clipped(Policy):
