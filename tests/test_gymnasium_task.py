@@ -138,3 +138,10 @@ def test_an_edited_environment_is_described_again():
     assert task.action_space == sane_jax.MultiDiscrete([5, 5])
     Edited.action_space = spaces.MultiDiscrete([6, 6])
     assert GymnasiumTask(factory=Edited).action_space == sane_jax.MultiDiscrete([6, 6])
+
+
+def test_ranges_are_measured_within_max_steps():
+    experiment = sane_jax.Experiment(
+        algorithm=ALGORITHM, task=GymnasiumTask(factory=Dials), max_steps=3
+    )
+    assert experiment.search.encoding.policy.normalizer.scale[3] == pytest.approx(1 / 200, rel=0.4)

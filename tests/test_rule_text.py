@@ -75,3 +75,11 @@ def test_carried_over_rules_keep_the_ranges_that_they_were_written_for():
 
     earlier, later = (sane_jax.SAMUEL(max_rules=8).encoding(task) for task in (Names(), Wider()))
     assert later.scaled_like(earlier).vocabulary == earlier.vocabulary != later.vocabulary
+
+
+def test_each_sensor_needs_a_name():
+    class TooFew(Names):
+        observation_names = ("x", "y")
+
+    with pytest.raises(sane_jax.SettingError, match="one name for each of 4 inputs"):
+        sane_jax.SAMUEL().encoding(TooFew())

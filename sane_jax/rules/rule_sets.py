@@ -153,6 +153,9 @@ def vocabulary_of(task: Task, sensor_levels: int) -> Vocabulary:
     if (values := max(effector.levels for effector in effectors)) > MOST_LEVELS:
         raise _refusal(task, f"they choose among {MOST_LEVELS} actions, and it has {values:,}")
     names = task.observation_names or [f"input_{i}" for i in range(inputs)]
+    if len(names) != inputs:
+        problem = f"must list one name for each of {inputs} inputs, not {names!r}."
+        raise SettingError(f"{type(task).__name__}.observation_names", problem)
     lows, highs = observation_range(task)
     steps = (highs - lows) / sensor_levels
     sensors = (

@@ -128,10 +128,7 @@ def _check_observation_space(task: Task) -> None:
         return task.observe(jax.tree.map(jnp.asarray, state))
 
     shown = layout_of(jax.eval_shape(first_observation, task))
-    declared, names = task.observation_space.layout, task.observation_names
-    if names and (isinstance(names, str) or len(names) != declared.size):
-        problem = f"must list one name for each of {declared.size} inputs, not {names!r}."
-        raise _fault(task, "observation_names", problem)
+    declared = task.observation_space.layout
     if shown.size != declared.size:
         problem = f"has {declared.size} ranges, but the observation has {shown.size} numbers."
         raise _fault(task, "observation_space", problem)
