@@ -19,7 +19,7 @@ from sane_jax.storage.archive import read_archive, write_archive
 
 RELEASED = ROOT / "tests" / "version_1"
 ANSWERS = json.loads((RELEASED / "actions.json").read_text())
-RULES = ("samuel", "ccga_samuel")
+NOT_NETWORKS = ("ahc1", "qlearning", "samuel", "ccga_samuel")
 QUICK = ("sane", "lander")
 
 
@@ -63,7 +63,7 @@ def test_a_folder_evaluates_exports_and_resumes(project, name):
     for now, then in zip(evaluated, before["runs"], strict=True):
         assert now["test_return"] == pytest.approx(then["test_return"], rel=0.02)
 
-    if name not in RULES:
+    if name not in NOT_NETWORKS:
         command("export", f"run={name}", "format=numpy")
         assert (folder / "champion.py").exists()
 
