@@ -1,5 +1,7 @@
 """init_from takes a result, a folder or a champion, and the weights go on meaning the same."""
 
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,8 +9,10 @@ import plain
 import pytest
 
 import sane_jax
-from sane_jax import SettingError
+from sane_jax import SettingError, trees
 from sane_jax.storage.durable import FolderJob, train_into_folders
+from sane_jax.training.progress import Progress, named_leaves
+from sane_jax.training.start import Earlier, start_from
 
 ES = sane_jax.ES(population_size=8)
 SETTINGS = {"starts": 2, "validation_starts": 8}
@@ -55,6 +59,25 @@ def test_populations_go_on_with_their_network_and_their_scaling(first, folder):
     assert plain.same(later[0].state, later[1].state)
     assert plain.same(later[0].champion().policy, first.champion().policy)
     np.testing.assert_allclose(actions(later[0].champion()), actions(first.champion()), atol=0.3)
+
+
+def test_a_run_that_never_ended_gives_another_method_its_champion(first, folder, tmp_path):
+    shutil.copy(folder / "checkpoint.safetensors", tmp_path)
+    experiment = sane_jax.Experiment(algorithm=sane_jax.GA(population_size=8), task=Aim())
+    started, runs = FolderJob(experiment, tmp_path / "new", tmp_path).start()
+    genome = trees.take(runs.goal.candidate.genome, 0)
+    champion = sane_jax.Controller(started.search.encoding, genome)
+    np.testing.assert_allclose(actions(champion), actions(first.champion()), atol=1e-6)
+
+
+def test_a_population_that_fits_another_network_by_shape_keeps_its_own():
+    chosen, default = (
+        sane_jax.Experiment(algorithm=sane_jax.CMA(), task=Aim(), policy=each, **SETTINGS)
+        for each in (sane_jax.CMA().encoding(Aim()).policy.replace(activation="relu"), None)
+    )
+    state = named_leaves(Progress(chosen).state)
+    started, _ = start_from(default, Earlier(chosen.search.encoding, state, lambda: None))
+    assert started.search.encoding.policy.activation == "relu"
 
 
 def test_a_champion_is_refined_and_the_run_outlives_its_source(first, tmp_path):

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import plain
 import pytest
 from commands import snapshot
 
@@ -83,6 +84,24 @@ def test_resume_refuses_an_edit_and_the_report_tells_of_it(trained, tmp_path):
     assert snapshot(trained) == before
     page = build_report(trained, [SavedJob(trained, {}, lambda: edited)]).save(tmp_path)
     assert "has been edited" in page.read_text()
+
+
+@pytest.mark.showcase
+def test_a_run_in_double_precision_resumes_and_reports(tmp_path):
+    def task():
+        return walk(wind=lambda position: 0.05 * np.ones(position.shape))
+
+    jax.config.update("jax_enable_x64", True)  # for the engine's threads and callbacks too
+    try:
+        for budget in (400, 800):
+            [resumed] = train_into_folders([FolderJob(experiment(task(), budget), tmp_path)])
+        [unbroken] = sane_jax.train_many([experiment(task(), 800)])
+        page = build_report(tmp_path, [SavedJob(tmp_path, {}, task)]).save(tmp_path).read_text()
+    finally:
+        jax.config.update("jax_enable_x64", False)
+    assert plain.same(resumed.state, unbroken.state) and resumed.state.champion.dtype == np.float64
+    assert "One episode of the champion" in page
+    assert task_change(tmp_path, walk()) is None
 
 
 class Copy:

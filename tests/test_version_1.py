@@ -91,6 +91,21 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(project):
     assert results(project / "interrupted")["runs"] == results(project / "sane")["runs"]
 
 
+def test_a_run_that_had_only_its_first_populations_goes_on_from_them(project):
+    train("resume=seeded")
+    train("init_from=sane", "hydra.run.dir=unbroken")
+    assert results(project / "seeded")["runs"] == results(project / "unbroken")["runs"]
+
+
+def test_once_resumed_a_folder_tells_of_an_edit_but_not_of_a_new_setting(project):
+    train("resume=lander", "trust=true")
+    assert None not in (run["test_fitness"] for run in results(project / "lander")["runs"])
+    assert "edited" not in command("evaluate", "run=lander", "task.gravity=3").out
+    path = project / "lander.py"
+    path.write_text(path.read_text().replace("6 * action", "7 * action"))
+    assert "its step has changed" in command("evaluate", "run=lander").out
+
+
 def test_a_sweep_resumes(project):
     train("resume=sweep", "max_episodes=96")
     for now, then in zip(*(results(project / f)["runs"] for f in ("sweep/0", "sane")), strict=True):

@@ -1,7 +1,7 @@
 """An algorithm searches the genomes that an encoding defines."""
 
 import abc
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,9 @@ class Encoding(Component, abc.ABC):
     policy: Policy
     parts: int = 1
 
+    #: If set, what `describe` gives for each champion is saved in a file with this suffix.
+    text_suffix: ClassVar[str | None] = None
+
     @abc.abstractmethod
     def sample(self, key: PRNGKeyArray, count: int) -> Genomes:
         """`count` random genomes."""
@@ -38,6 +41,10 @@ class Encoding(Component, abc.ABC):
     def encode(self, parameters: Parameters) -> Genome:
         """The inverse of `decode`, for a search that starts from given weights."""
         raise SettingError("init_from", f"can't be written as a {type(self).__name__} genome.")
+
+    def describe(self, genome: Genome) -> str:
+        """The genome as text for the report, if the encoding has a language."""
+        return ""
 
     def inherit(self, genome: Genome, memory: Memory) -> Genome:
         """The genome as an episode left it."""

@@ -80,8 +80,8 @@ def show_champion(
             page.figure(f"{name} neurons", *networks.specialization_figure(wiring, neurons))
     if isinstance(champion.parameters, GatedWeights):
         page.figure(f"{name} network", *networks.gated_figure(champion.parameters, task))
-    if hasattr(champion.encoding, "describe"):
-        page.code(champion.encoding.describe(champion.genome))
+    if text := champion.encoding.describe(champion.genome):
+        page.code(text)
 
 
 def _neurons_in(population: Genomes | None, champion: Controller) -> Weights | None:

@@ -25,7 +25,7 @@ def episode_figure(
     played = jax.device_get(call_afresh(lambda each: _play(each, min(steps, MOST_STEPS)), player))
     played = trees.take(played, slice(np.append(played.terminated[:-1], True).argmax() + 1))
     inputs, actions = played.observation.T, played.action.reshape(len(played.reward), -1).T
-    names = names_of(task, "observation_names", "input", len(inputs))
+    names = names_of(task, "input", len(inputs))
     rows = [
         *list(zip(names, inputs, strict=True))[:MOST_INPUTS],
         *((f"action {index}", each) for index, each in enumerate(actions[:MOST_ACTIONS])),

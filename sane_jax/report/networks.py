@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from sane_jax.learners.actor_critic import NetworkPair
 from sane_jax.policies.gated import GatedWeights
 from sane_jax.policies.network import Network, Weights
 from sane_jax.policies.shortcut_network import ShortcutWeights
@@ -32,20 +33,24 @@ class Wiring(NamedTuple):
 
 def wiring_of(champion: Controller, task: Task | None) -> Wiring | None:
     """The network that acts, or None if the champion has none."""
-    weights, policy = getattr(champion.parameters, "actor", champion.parameters), champion.policy
+    weights, policy = champion.parameters, champion.policy
+    if isinstance(weights, NetworkPair):
+        weights = weights.actor
     if not isinstance(weights, Weights | ShortcutWeights):
         return None
     others = ["bias"]
     if isinstance(policy, Network):
         earlier = [f"unit {unit + 1}, last step" for unit in range(policy.recurrent_units)]
         others = others * policy.bias + earlier
-    inputs = names_of(task, "observation_names", "input", weights.incoming.shape[1] - len(others))
-    outputs = names_of(task, "action_names", "output", weights.outgoing.shape[1])
+    inputs = names_of(task, "input", weights.incoming.shape[1] - len(others))
+    outputs = names_of(task, "output", weights.outgoing.shape[1])
     return Wiring(inputs, others, outputs, *map(np.asarray, weights))
 
 
-def names_of(task: Task | None, attribute: str, kind: str, count: int) -> list[str]:
-    names = [plain_text(name.replace("_", " ")) for name in getattr(task, attribute, None) or ()]
+def names_of(task: Task | None, kind: str, count: int) -> list[str]:
+    """`kind` is input or output."""
+    given = task and (task.observation_names if kind == "input" else task.action_names)
+    names = [plain_text(name.replace("_", " ")) for name in given or ()]
     if (kind, count, len(names)) == ("output", 1, 2):
         return [f"odds of {names[1]}"]
     return names if len(names) == count else [f"{kind} {index}" for index in range(count)]
@@ -98,7 +103,7 @@ def gated_figure(weights: GatedWeights, task: Task | None) -> tuple[Figure, str]
     for unit in np.flatnonzero(gated.any(axis=(1, 2))):
         rows[f"neuron {unit + 1}: gate"] = gates[unit]
         rows |= {f"neuron {unit + 1}: output {i}": row for i, row in enumerate(gated[unit])}
-    inputs = names_of(task, "observation_names", "input", direct.shape[1] - 2)
+    inputs = names_of(task, "input", direct.shape[1] - 2)
     figure, axes = new_figure(height=1.6 + 0.25 * min(len(rows), MOST_UNITS_DRAWN))
     _heat_map(axes, np.array(list(rows.values())), [*inputs, "bias", "feedback"], "Weights")
     axes.set_ylabel("")

@@ -1,7 +1,6 @@
 """Each run's champion, in one file, and as text if its encoding has a language."""
 
 from pathlib import Path
-from typing import Any
 
 from sane_jax import trees
 from sane_jax.errors import SaneJaxError
@@ -15,8 +14,8 @@ CHAMPIONS_FILE = "champions.safetensors"
 
 def save_champions(champions: Champions, folder: Path) -> None:
     write_archive(folder / CHAMPIONS_FILE, "champions", champions._asdict())
-    encoding: Any = champions.encoding
-    if suffix := getattr(encoding, "text_suffix", None):
+    encoding = champions.encoding
+    if suffix := encoding.text_suffix:
         for index, seed in enumerate(champions.seeds):
             with atomic_write(folder / f"champion_{seed}{suffix}") as file:
                 file.write(encoding.describe(trees.take(champions.genomes, index)))

@@ -86,12 +86,18 @@ class Assessment(Component):
     ) -> tuple[Bool[Array, ""], tuple[Array, ...]]:
         scored = jnp.isfinite(outcomes.fitness)
         return jnp.array(True), (
-            *Score(outcomes.fitness, outcomes.fitness_rest).mean(scored),
-            *Score(outcomes.total_reward, outcomes.reward_rest).mean(scored),
+            *_total(Score(outcomes.fitness, outcomes.fitness_rest), scored),
+            *_total(Score(outcomes.total_reward, outcomes.reward_rest), scored),
             outcomes.succeeded.sum(dtype=jnp.int32),
             jnp.sum(~scored, dtype=jnp.int32),
             *(jnp.mean(each, where=scored) for _, each in sorted(outcomes.metrics.items())),
         )
+
+
+def _total(scores: Score, where: Bool[Array, " episodes"]) -> tuple[Array, Array]:
+    """A whole number near the mean, and the sum of the differences from it, which stays small."""
+    near = jnp.round(jnp.mean(scores.value, where=where))
+    return near, jnp.sum(scores.above(near), where=where)
 
 
 def assess(runner: Runner, first: Assessment, stack: Assessment) -> Scores:
@@ -100,16 +106,21 @@ def assess(runner: Runner, first: Assessment, stack: Assessment) -> Scores:
     records = np.zeros((len(traced.record), trees.length(stack)))
     for update in runner.drive(stack):
         records[:, update.record_positions] = update.records
-    fitness, fitness_rest, returns, returns_rest, successes, nans, *metrics = records
+    successes, nans, *metrics = records[4:]
     if jax.eval_shape(lambda each: first.task.succeeded(each), traced.shapes.episode) is None:
         successes = np.full_like(successes, np.nan)
 
+    scored = first.count - nans
+
+    def mean(near: np.ndarray, differences: np.ndarray) -> np.ndarray:
+        return known((near * scored + differences) / np.maximum(scored, 1))
+
     def known(means: np.ndarray) -> np.ndarray:
-        return np.where(np.isfinite(means) & (2 * nans < first.count), means, np.nan)
+        return np.where(np.isfinite(means) & (scored > nans), means, np.nan)
 
     return Scores(
-        test_fitness=known(fitness + fitness_rest),
-        test_return=known(returns + returns_rest),
+        test_fitness=mean(*records[:2]),
+        test_return=mean(*records[2:4]),
         generalization=successes / first.count,
         test_nan_episodes=nans.astype(np.int64),
         metrics=dict(zip(sorted(traced.shapes.verdict.metrics), map(known, metrics), strict=True)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from sane_jax.component import Component
 
-_LONGEST_TEXT = 2_000
+_LONGEST_TEXT = 200
 
 
 def described(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -24,7 +24,7 @@ class Earlier(NamedTuple):
 
     encoding: Encoding | None
     state: dict[str, np.ndarray]  # the leaves of its runs by path, if they were kept
-    champion: Callable[[], Controller | None]  # of its best run
+    champion: Callable[[], Controller | None]  # of its best run, once it has been tested
 
     @classmethod
     def of(cls, result: Result) -> "Earlier":
@@ -33,6 +33,23 @@ class Earlier(NamedTuple):
 
         state = named_leaves(result.state) if isinstance(result.origin, Progress) else {}
         return cls(result.champions.encoding, state, champion)
+
+    def part(self, name: str, like: Any) -> Any:
+        """One field of its runs, if each run's is `like` this."""
+        leaves = {path: leaf for path, leaf in self.state.items() if path.split(".")[0] == name}
+        found = rebuild({name: like}, leaves) if leaves else None
+        return found and found[name]
+
+    def best_champion(self) -> Controller | None:
+        """By its test or, if the experiment never ended, by its score so far."""
+        if (tested := self.champion()) or not self.state or self.encoding is None:
+            return tested
+        encoding, scores = self.encoding, self.state["champion_score"]
+        like = jax.eval_shape(lambda: trees.take(encoding.sample(jax.random.key(0), 1), 0))
+        genomes = self.part("champion", like)
+        if genomes is None or not np.isfinite(scores).any():
+            return None
+        return Controller(encoding, trees.take(genomes, scores.argmax()))
 
 
 def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
@@ -45,10 +62,13 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
         source = Earlier.of(source)
     if not isinstance(source, Earlier):
         return _near(experiment, source)
-    if carried := _carried_over(experiment, source):
+    # A population can fit by its shape alone, and be played through the wrong network.
+    had_policy = source.encoding is not None and source.encoding.policy.layout is not None
+    needs_policy = had_policy and experiment.policy is None
+    if not needs_policy and (carried := _carried_over(experiment, source)):
         return carried
     problem = "holds another kind or size of population"
-    if (champion := source.champion()) is None:
+    if (champion := source.best_champion()) is None:
         raise SettingError("init_from", f"{problem}, and no champion. Keep its algo settings.")
     try:
         experiment, runs = _near(experiment, champion)
@@ -59,9 +79,8 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
 
 
 def _carried_over(experiment: Experiment, earlier: Earlier) -> tuple[Experiment, Run] | None:
-    leaves = {name: x for name, x in earlier.state.items() if name.split(".")[0] == "search"}
-    found = rebuild({"search": experiment.shapes.run.search}, leaves)
-    if not leaves or found is None:
+    found = earlier.part("search", experiment.shapes.run.search)
+    if found is None:
         return None
     if earlier.encoding is not None:
         experiment = experiment.keeping(experiment.search.encoding.scaled_like(earlier.encoding))
@@ -69,7 +88,7 @@ def _carried_over(experiment: Experiment, earlier: Earlier) -> tuple[Experiment,
     # The populations stay on the host, since those of all runs together may not fit a device.
     blank = jax.device_get(call_afresh(Search.begin_with, experiment.search, ()))
     runs = trees.stack_on_host([blank] * experiment.runs)
-    return experiment, runs._replace(search=trees.take(found["search"], turns))
+    return experiment, runs._replace(search=trees.take(found, turns))
 
 
 def _near(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:

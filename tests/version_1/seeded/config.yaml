@@ -1,0 +1,44 @@
+device: auto
+compilation_cache: true
+seed: 0
+runs: 2
+goal: null
+max_episodes: 96
+max_steps: 60
+starts: null
+validation_starts: 64
+stop_at_success: false
+kernel: auto
+shard: runs
+resume: null
+init_from: /project/sane
+checkpoint_seconds: null
+tensorboard: false
+objective: auto
+distributed:
+  coordinator: null
+  processes: null
+  process_id: null
+algo:
+  _target_: sane_jax.SANE
+  population_size: 24
+  networks: null
+  hidden_units: 3
+  mutation_rate: null
+  neurons: bits
+  connections: 5
+  weight_range: 2.5
+  recurrent: false
+pole_length: 0.5
+start: random
+task:
+  _target_: sane_jax.CartPole
+  pole_length: ${pole_length}
+  start: ${start}
+  velocities: true
+  damping: false
+  pole_mass: 0.1
+  cart_mass: 1.0
+  force: 10.0
+  gravity: 9.8
+  time_step: 0.02
