@@ -1,4 +1,4 @@
-"""Programs kept on disk must be the ones that tracing would give, and the folder must stay sound."""
+"""Programs kept on disk must be the ones that tracing would give, and their folder sound."""
 
 import os
 

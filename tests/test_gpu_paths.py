@@ -19,6 +19,7 @@ from sane_jax.engine.compiler import fused
 from sane_jax.engine.compiler.steppers import Hoisted
 from sane_jax.engine.program import Program
 from sane_jax.engine.tracing import stack_jobs, trace_job
+from sane_jax.training import trainer
 
 sys.path.append(str(ROOT / "examples"))
 from landing import Landing
@@ -76,6 +77,32 @@ def test_the_gpus_schedule_gives_the_cpus_results(goal):
         layout = dataclasses.replace(layout, stepper=Hoisted(starts=search.starts_per_genome))
     found = driven(search, layout, 21)
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
+
+
+def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch):
+    def runner_for(job, devices, runs, *settings):
+        runner = driver.DeviceRunner(job, H100.layout(job, runs, "portable"), CPU)
+        runner.program.speed = 1
+        return runner
+
+    def observe(progresses):
+        [progress] = progresses
+        seen.append((progress.figures.generations.copy(), progress.figures.search.copy()))
+        if len(seen) == 5:
+            seen.append((progress.state.generations.copy(), progress.state.search.copy()))
+
+    def train(**settings):
+        return sane_jax.train(SMALL, Countdown(), max_steps=50, stop_at_success=False, **settings)
+
+    seen = []
+    with monkeypatch.context() as patch:
+        patch.setattr(driver, "SECONDS_PER_UPDATE", 0)
+        patch.setattr(trainer, "runner_for", runner_for)
+        result = train(observe=observe)
+    (generations, stale), (_, current) = seen[4:6]
+    assert 0 < generations[0] < result.generations[0] and not stale.any()
+    assert plain.same(current, train(max_episodes=21 * int(generations[0])).state.search)
+    assert plain.same(result.state, train().state)
 
 
 def test_a_block_is_no_wider_than_its_episodes():

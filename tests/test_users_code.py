@@ -187,7 +187,7 @@ import sys
 import jax, numpy as np, sane_jax
 from pathlib import Path
 from sane_jax.storage.cache import use_cache
-from sane_jax.engine.backends import devices
+from sane_jax import *
 use_cache(Path(sys.argv[1]))
 
 class Drift(sane_jax.Task):
@@ -206,8 +206,8 @@ every_device = jax.devices
 for index, name in enumerate(sys.argv[2:]):
     LARGE, shard = index % 3 == 2, ("runs", "population")[index % 2]
     def train():
-        return sane_jax.train(eval(name, vars(sane_jax) | {n: getattr(sane_jax, n) for n in sane_jax.__all__}), Drift(),
-            runs=3, max_episodes=1_300, starts=2, validation_starts=4, shard=shard, device="cpu")
+        settings = dict(runs=3, max_episodes=1_300, starts=2, validation_starts=4, shard=shard)
+        return sane_jax.train(eval(name), Drift(), device="cpu", **settings)
     jax.devices = every_device
     two = train()
     jax.devices = lambda *kind: every_device(*kind)[:1]
@@ -216,13 +216,13 @@ for index, name in enumerate(sys.argv[2:]):
     np.testing.assert_array_equal(two.test_return, one.test_return, name)
     np.testing.assert_array_equal(two.best_fitness, one.best_fitness, name)
 """
-OTHER_METHODS = """SANE() GA() ES() CCGA() ESP() CoSyNE() SANEBlueprints() GENITOR() CMA()
-    SAMUEL(max_rules=16) CCGA(inner=SAMUEL(max_rules=16))"""
+OTHER_METHODS = """SANE() AHC2() Grow() GA() ES() CCGA() ESP() CoSyNE() SANEBlueprints()
+    GENITOR() CMA() SAMUEL(max_rules=16) CCGA(inner=SAMUEL(max_rules=16))"""
 
 
 @pytest.mark.parametrize(
     "methods",
-    ["Grow() AHC2()", pytest.param(OTHER_METHODS, marks=pytest.mark.showcase, id="others")],
+    ["Grow()", pytest.param(OTHER_METHODS, marks=pytest.mark.showcase, id="others")],
 )
 def test_a_users_task_gives_the_same_result_on_two_devices(methods, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")

@@ -45,12 +45,12 @@ def status_line(first: str) -> Iterator[Callable[[str], None]]:
 def describe_progress(progresses: Sequence[Progress]) -> str:
     runs = sum(len(each.finished) for each in progresses)
     finished = sum(int(each.finished.sum()) for each in progresses)
-    episodes = sum(int(each.state.episodes.sum(dtype="int64")) for each in progresses)
+    episodes = sum(int(each.figures.episodes.sum(dtype="int64")) for each in progresses)
     text = f"{finished:,} of {runs:,} runs finished, {episodes:,} episodes"
     # Under goal=robust the best training score is mostly luck.
-    validated = [each.state.champion_score[each.state.validated] for each in progresses]
+    validated = [each.figures.champion_score[each.figures.validated] for each in progresses]
     if any(map(len, validated)):
         return f"{text}, validation score {np.concatenate(validated).mean():,.6g}"
-    begun = [each.state.best_fitness[each.begun] for each in progresses if each.begun.any()]
+    begun = [each.figures.best_fitness[each.begun] for each in progresses if each.begun.any()]
     best = max((float(fitness.max()) for fitness in begun), default=float("-inf"))
     return f"{text}, best fitness {best:,.6g}" if best > float("-inf") else text

@@ -4,8 +4,10 @@
 function is traced anew, and machine code is reused only if the trace is the same.
 """
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import contextvars
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 
 import jax
 
@@ -14,7 +16,31 @@ from sane_jax.engine.compiler.data import Data, with_data, without_data
 from sane_jax.engine.compiler.digest import digest
 from sane_jax.engine.recent import Recent
 
+Value = TypeVar("Value")
+
 _compiled: Recent[Any, Callable[..., list[Any]]] = Recent(256)
+_remembered = contextvars.ContextVar[dict[Any, Any] | None]("remembered", default=None)
+
+
+@contextlib.contextmanager
+def unchanging_code() -> Iterator[None]:
+    """A stretch in which the user can't edit anything, such as one call of `train`."""
+    outer = _remembered.get()
+    token = _remembered.set({} if outer is None else outer)
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
+def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
+    """What `make` gives: once within `unchanging_code`, and anew at each call outside it."""
+    known = _remembered.get()
+    if known is None:
+        return make()
+    if key not in known:
+        known[key] = make()
+    return known[key]
 
 
 def call_afresh(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -20,7 +20,7 @@ from sane_jax.engine.backends.gpu import GPU
 from sane_jax.engine.backends.host import HostRunner
 from sane_jax.engine.compiler import fused
 from sane_jax.engine.compiler.digest import digest
-from sane_jax.engine.jobs import Amend, Job, Runner, Update
+from sane_jax.engine.jobs import Amend, Deferred, Job, Run, Runner, Update
 from sane_jax.engine.layout import Layout
 from sane_jax.engine.program import Leaves, background, program_for
 from sane_jax.engine.recent import Recent
@@ -152,7 +152,7 @@ class DeviceRunner:
                 jax.tree.unflatten(cohort_tree, after),
                 jax.tree.unflatten(log_tree, entries),
             )
-            runs, active, log = program.fetch((cohort.runs, cohort.active, log))
+            active, log = program.fetch((cohort.active, log))
             if spent := int(log.spent.max()):
                 program.speed = spent / (time.perf_counter() - began)
 
@@ -161,4 +161,18 @@ class DeviceRunner:
             device = used // (len(log.run_index) // program.cohorts)
             logged = padded[device * program.layout.cohort_size + log.run_index[used]]
             records = trees.take(log.records, used)
-            yield Update(positions, trees.take(runs, rows), active[rows], logged, records)
+            runs = self._fetch(cohort.runs, rows, whole=not active.any())
+            yield Update(positions, runs, active[rows], logged, records)
+
+    def _fetch(self, runs: Run, rows: Int[np.ndarray, " cohort"], whole: bool) -> Run:
+        """A card doesn't wait while populations are copied that no checkpoint will need."""
+        if whole or self.device == "cpu" or jax.process_count() > 1:
+            return trees.take(self.program.fetch(runs), rows)
+        leaves, tree = jax.tree.flatten(runs)
+        scalars = iter(self.program.fetch([leaf for leaf in leaves if leaf.ndim == 1]))
+        # The next call reuses the arrays' memory, so the card keeps a copy.
+        others = iter(self.program.send([leaf for leaf in leaves if leaf.ndim > 1]))
+        news = [
+            next(scalars)[rows] if x.ndim == 1 else Deferred(next(others), rows) for x in leaves
+        ]
+        return jax.tree.unflatten(tree, news)

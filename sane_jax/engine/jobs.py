@@ -81,11 +81,24 @@ class Job(Protocol):
 Amend = Callable[[Int[np.ndarray, " cohort"], Run], Run]
 
 
+class Deferred:
+    """Rows of an array on a card, which are copied to the host only if NumPy asks for them."""
+
+    def __init__(self, array: Array, rows: Int[np.ndarray, " rows"]) -> None:
+        self._array, self._rows = array, rows
+
+    def __getitem__(self, index: Any) -> "Deferred":
+        return Deferred(self._array, self._rows[index])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._array, dtype)[self._rows]
+
+
 class Update(NamedTuple):
     """News of one cohort, in NumPy arrays. Positions count along the stack of jobs."""
 
     positions: Int[np.ndarray, " cohort"]
-    runs: Run
+    runs: Run  # until they end, all but their scalars may be Deferred
     active: Bool[np.ndarray, " cohort"]
     record_positions: Int[np.ndarray, " rows"]
     records: Record  # of the batches concluded since the last update

@@ -1,9 +1,7 @@
 """A job's functions, traced once. The rest of the engine never calls a task or a method."""
 
-import contextlib
-import contextvars
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -11,6 +9,8 @@ import numpy as np
 
 from sane_jax import trees
 from sane_jax.component import Component
+from sane_jax.engine.afresh import remembered
+from sane_jax.engine.afresh import unchanging_code as unchanging_code
 from sane_jax.engine.compiler import jaxprs, lanes, unroll
 from sane_jax.engine.compiler.data import Data, fill_in, with_data, without_data
 from sane_jax.engine.compiler.digest import Digest, digest
@@ -157,18 +157,6 @@ def conclude(job: Job, run: Run, batch: Batch, outcomes: Outcomes) -> tuple[Run,
 
 
 _own_jobs: Recent[Any, TracedJob] = Recent(256)
-_users_jobs = contextvars.ContextVar[dict[Any, TracedJob] | None]("users_jobs", default=None)
-
-
-@contextlib.contextmanager
-def unchanging_code() -> Iterator[None]:
-    """Within this block, a user's code is traced once. Outside it, at every `trace_job`."""
-    outer = _users_jobs.get()
-    token = _users_jobs.set({} if outer is None else outer)
-    try:
-        yield
-    finally:
-        _users_jobs.reset(token)
 
 
 def trace_job(job: Job) -> TracedJob:
@@ -179,11 +167,7 @@ def trace_job(job: Job) -> TracedJob:
     key = (tree, tuple(leaves), fields, repr(jax.config.values))
     if not fields and _is_own(job):
         return _own_jobs.get(key, lambda: TracedJob(job, fields))
-    known = _users_jobs.get()
-    known = {} if known is None else known
-    if key not in known:
-        known[key] = TracedJob(job, fields)
-    return known[key]
+    return remembered(key, lambda: TracedJob(job, fields))
 
 
 def stack_jobs(jobs: Sequence[AnyJob]) -> AnyJob:

@@ -112,7 +112,7 @@ class RunFolder(Progress):
             super().record(runs, state, finished, history)
             self.has_news = True
             if self._events:
-                last = np.where(self.finished, self.state.generations, 0)
+                last = np.where(self.finished, self.figures.generations, 0)
                 self._events.add_history(history, self.experiment.seeds, last)
 
     def spill(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from sane_jax import trees
+from sane_jax.engine.jobs import Deferred
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.run import Generation, Run
 
@@ -37,14 +38,23 @@ class Progress:
         """With a `state`, all of the runs have begun."""
         runs = experiment.runs
         self.experiment = experiment
-        self.state: Run = state or trees.zeros(experiment.shapes.run, (runs,), np)
+        #: The `state` without the wait for a card's arrays, so only its scalars are current.
+        self.figures: Run = state or trees.zeros(experiment.shapes.run, (runs,), np)
         self.begun: Bool[np.ndarray, " runs"] = np.full(runs, state is not None)
         self.finished: Bool[np.ndarray, " runs"] = np.zeros(runs, bool)
         self.diversity: Float[np.ndarray, " runs"] = np.full(
-            runs, np.nan, self.state.baseline.dtype
+            runs, np.nan, self.figures.baseline.dtype
         )
+        self._deferred: dict[bytes, tuple[Int[np.ndarray, " some"], Run]] = {}
         self.seconds = Seconds()
         self.history_chunks: list[History] = []
+
+    @property
+    def state(self) -> Run:
+        for cohort, (runs, state) in list(self._deferred.items()):
+            _copy(state, self.figures, runs)
+            self._deferred.pop(cohort, None)
+        return self.figures
 
     @property
     def is_new(self) -> bool:
@@ -64,7 +74,12 @@ class Progress:
         finished: Bool[np.ndarray, " some"],
         history: History,
     ) -> None:
-        _copy(state, self.state, runs)
+        self._deferred.pop(runs.tobytes(), None)
+        for new, old in zip(*map(jax.tree.leaves, (state, self.figures)), strict=True):
+            if isinstance(new, Deferred):
+                self._deferred[runs.tobytes()] = runs, state
+            else:
+                old[runs] = new
         self.begun[runs], self.finished[runs] = True, finished
         self.diversity[history.run] = history.generations.diversity  # a run's last row wins
         if len(history.run) or not self.history_chunks:
