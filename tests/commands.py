@@ -104,3 +104,43 @@ def outcome(folder):
 def snapshot(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+#: The shortest training on the task of `write_project`.
+BRIEF = ("algo=es", "algo.population_size=4", "algo.hidden_units=1", "starts=1")
+BRIEF += ("validation_starts=2", "max_episodes=30")
+_LANDER = """\
+import sys
+from pathlib import Path
+import jax.numpy as jnp
+import sane_jax
+{top}
+
+class Lander(sane_jax.Task):
+    bonus: float = 0.0
+    spare: str = "text"
+    observation_space = sane_jax.Box([0], [1])
+    action_space = sane_jax.Discrete(2)
+    default_max_steps = 1
+
+    def reset(self, key):
+        return jnp.zeros(1)
+
+    def step(self, state, action, key):
+        {inside}
+        return state, physics.REWARD + self.bonus + 0.0 * action, True
+"""
+
+
+def write_project(folder, reward=1, reading="top"):
+    """lander.py, whose every episode is worth the reward in the physics.py that it imports."""
+    library = folder / "library" if reading == "path" else folder
+    library.mkdir(parents=True, exist_ok=True)
+    (library / "physics.py").write_text(f"REWARD = float({reward})\n")
+    top = {
+        "top": "import physics",
+        "path": "sys.path.insert(0, str(Path(__file__).parent / 'library')); import physics",
+    }
+    inside = "import physics" * (reading == "inside")
+    (folder / "lander.py").write_text(_LANDER.format(top=top.get(reading, ""), inside=inside))
+    return folder

@@ -5,8 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from commands import command, train
 
 import sane_jax
+from sane_jax.cli.composer import Composer
 
 
 def read_json(path):
@@ -81,6 +83,32 @@ def test_a_spent_budget_is_a_result(cli, tmp_path):
     assert read_json(results)["runs"][0]["solved"] is False
 
 
+@pytest.mark.parametrize("name", ["2027_01_04", "1.10", "1e3", "true", "a,b (é)"])
+def test_a_folder_has_the_name_that_was_typed(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    train("max_episodes=200", f"hydra.run.dir={name}")
+    train(f"resume={name}")
+    (tmp_path / "sweeps").mkdir()
+    monkeypatch.chdir(tmp_path / "sweeps")
+    train("-m", f"init_from=../{name}", f"hydra.sweep.dir={name}")
+    found = {str(path.parent.relative_to(tmp_path)) for path in tmp_path.rglob("results.json")}
+    assert found == {name, f"sweeps/{name}/0"}
+
+
+def test_a_command_leaves_its_arguments_alone_and_composes_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    seen, compose = [], Composer._load_configuration_impl
+
+    def counting(*arguments, **options):
+        seen.append(sys.argv[1:])
+        return compose(*arguments, **options)
+
+    monkeypatch.setattr(Composer, "_load_configuration_impl", counting)
+    train("max_episodes=200", "hydra.run.dir=1_0")
+    assert seen == [["max_episodes=200", "hydra.run.dir=1_0"]]
+    assert "pole_length: 0.5" in command("evaluate", "run=1_0", "--cfg", "job").out
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
@@ -97,8 +125,9 @@ def test_a_spent_budget_is_a_result(cli, tmp_path):
         ("distributed.processes=2", "distributed.coordinator"),
     ],
 )
-def test_bad_input_gets_one_line_that_names_the_key(cli, tmp_path, arguments, named):
-    [line] = cli("train", *arguments.split(), cwd=tmp_path, ok=False).stderr.splitlines()
+def test_bad_input_gets_one_line_that_names_the_key(tmp_path, monkeypatch, arguments, named):
+    monkeypatch.chdir(tmp_path)
+    [line] = train(*arguments.split(), ok=False).err.splitlines()
     assert named in line
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 

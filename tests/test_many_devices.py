@@ -1,10 +1,13 @@
 """Sharded runs against one device's, in fresh processes with several CPU devices."""
 
 import json
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
+from commands import started, wait_until
 
 JOB = ("runs=7", "algo.population_size=201", "device=cpu")
 
@@ -12,6 +15,12 @@ JOB = ("runs=7", "algo.population_size=201", "device=cpu")
 def outputs(folder):
     runs = json.loads((folder / "results.json").read_text())["runs"]
     return runs, (folder / "history.csv").read_text()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +39,7 @@ def test_four_devices_give_the_results_of_one(cli, tmp_path, on_one_device, shar
 
 @pytest.mark.parametrize("shard", ["runs", "population"])
 def test_two_processes_give_the_results_of_one(cli, tmp_path, on_one_device, shard):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def process(index):
         hosts = {"coordinator": f"127.0.0.1:{port}", "processes": 2, "process_id": index}
@@ -47,3 +54,14 @@ def test_two_processes_give_the_results_of_one(cli, tmp_path, on_one_device, sha
     assert outputs(tmp_path / "0") == on_one_device
     assert "Solved" in first.stdout and "Solved" not in second.stdout
     assert not list(tmp_path.glob("1/*"))
+
+
+def test_ctrl_c_ends_the_wait_for_a_peer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hosts = f"distributed={{coordinator:'127.0.0.1:{free_port()}',processes:2,process_id:0}}"
+    with started("device=cpu", hosts) as first:
+        connections = psutil.Process(first.pid).net_connections
+        wait_until(lambda: any(each.status == psutil.CONN_LISTEN for each in connections()), first)
+        first.send_signal(signal.SIGINT)
+        output = first.communicate(timeout=60)[0]
+    assert first.returncode == 128 + signal.SIGINT and "Interrupted." in output

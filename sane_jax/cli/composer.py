@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from omegaconf import DictConfig, OmegaConf
 
-from sane_jax.cli.settings import section_of, with_defaults
+from sane_jax.cli.settings import Settings, section_of, with_defaults
 from sane_jax.cli.user_code import UserCode, is_user_target, with_source
 from sane_jax.errors import SaneJaxError
 
@@ -90,6 +90,8 @@ class Composer(ConfigLoaderImpl):
             choice = override._convert_value(next(override.sweep_iterator()))
         if override.is_delete() or isinstance(choice, dict):
             return override
+        if not isinstance(choice, list | None) and not override.is_sweep_override():
+            choice = str(choice)
         changed: dict[str, Any] = {"value_type": ValueType.ELEMENT, "_value": choice}
         is_file = isinstance(choice, str) and is_user_target(choice)
         if is_file and self._same_run and self._is_users(name):
@@ -122,5 +124,5 @@ class Composer(ConfigLoaderImpl):
         config = compose(kept[:groups], repo)
         config.merge_with(self._given, compose(kept[groups:], repo))
         if self._shows:
-            config.merge_with(with_defaults(self._given, UserCode()))
+            config.merge_with(with_defaults(Settings(self._given, ()).raw, UserCode()))
         return config

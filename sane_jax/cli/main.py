@@ -9,6 +9,7 @@ import gc
 import importlib
 import signal
 import sys
+import warnings
 from typing import Any
 
 from sane_jax.cli.command import Command
@@ -31,6 +32,7 @@ def main(verb: str | None = None) -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _interrupt)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         _run(*([verb] if verb else []), *sys.argv[1:])
     except SaneJaxError as error:

@@ -27,6 +27,8 @@ def set_up_jax(
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     use_cache(_cache_folder() if compilation_cache else None)
+    if not isinstance(distributed, Mapping | None):
+        raise SettingError("distributed", "takes only coordinator, processes and process_id.")
     if distributed and any(value is not None for value in distributed.values()):
         from sane_jax.cli.hosts import join_hosts
 

@@ -45,7 +45,7 @@ def job_settings(config: DictConfig, overrides: Collection[str], started_in: Pat
 def remember_names(values: Values) -> None:
     _map_names(
         values,
-        lambda path, _: trust.remember(str(path)) if path.is_file() else None,
+        lambda path, _: trust.remember(path) if path.is_file() else None,
         trust.remember,
     )
 
@@ -53,7 +53,7 @@ def remember_names(values: Values) -> None:
 def as_yaml(values: Values, folder: Path) -> str:
     """With the folder's own path if files are named, to find them again after a move."""
     names_files = _map_names(values, lambda *_: "", str) != values
-    return OmegaConf.to_yaml(values | ({"saved_in": _absolute(folder)} if names_files else {}))
+    return OmegaConf.to_yaml(values | ({"saved_in": trust.place(folder)} if names_files else {}))
 
 
 def read_settings(folder: Path, key: str, trusted: bool = False) -> Values:
@@ -76,20 +76,13 @@ def as_data(values: Any, folder: Path, saved_in: Any, trusted: bool) -> Values:
         isinstance(values, dict) and all(type(values.get(s)) is dict for s in ("algo", "task"))
     ):
         raise SaneJaxError(f"{folder} does not hold the config of a training run.")
-    folder = Path(_absolute(folder))
 
     def find_file(saved: Path, is_code: bool) -> str:
-        original = copy = Path(_absolute(saved))
-        if saved_in and moved(original, Path(str(saved_in)), folder).exists():
-            copy = moved(original, Path(str(saved_in)), folder)
-        path = Path(_absolute(copy))
-        # Format 1 doesn't say where a run was, so a far-off file may be that of another copy.
-        is_near = saved_in or path.is_relative_to(Path.cwd()) or folder.is_relative_to(path.parent)
-        if not is_code and (path.suffix == ".rules" or path.is_dir() or not path.exists()):
-            return str(path)
-        is_copy = path == copy != original and trust.is_own_copy(path, original, folder)
-        is_own = is_copy or (is_near and trust.was_named(path))
-        return str(path) if trusted or is_own else f"{UNNAMED}{path}"
+        path, is_own = trust.find(Path(_absolute(saved)), Path(_absolute(folder)), saved_in)
+        is_harmless = not is_code and (
+            path.suffix == ".rules" or path.is_dir() or not path.exists()
+        )
+        return str(path) if trusted or is_own or is_harmless else f"{UNNAMED}{path}"
 
     def find_module(name: str) -> str:
         return name if trusted or trust.was_named(name) else f"{UNNAMED}{name}"
@@ -100,11 +93,6 @@ def as_data(values: Any, folder: Path, saved_in: Any, trusted: bool) -> Values:
         return _map_names(_resolved(inert, OmegaConf.create(inert)), find_file, find_module)
     except HYDRA_ERRORS as error:
         raise SaneJaxError(f"The config in {folder} is damaged: {explain(error)}") from error
-
-
-def moved(path: Path, saved_in: Path, folder: Path) -> Path:
-    """Where `path` is, if it has moved along with the folder that was at `saved_in`."""
-    return Path(os.path.normpath(folder / os.path.relpath(path, saved_in)))
 
 
 def _absolute(path: Path) -> str:

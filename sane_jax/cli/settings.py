@@ -37,7 +37,7 @@ class Settings:
                 raise SettingError(
                     key.removesuffix("._target_"),
                     f"is {unnamed[1]} in the saved run, and you have not named that before. "
-                    "Read it first, and then add trust=true.",
+                    "Read it first, and then add trust=true, or name your own in its place.",
                 )
 
     def check_keys(self, known: Collection[str]) -> None:
@@ -74,7 +74,8 @@ class Settings:
             raise SettingError(f"{key}._target_", f"can't be loaded: {error.__cause__}") from error
         if not (isinstance(target, type) and issubclass(target, Component)):
             if key == "policy" and is_users:
-                return sane_jax.Module(module=target, arguments=given)  # type: ignore[attr-defined]
+                is_built = not (given or inspect.isclass(target) or inspect.isroutine(target))
+                return target if is_built else sane_jax.Module(target, arguments=given)
             problem = f"must be the class of a task or an algorithm, not {node['_target_']}."
             raise SettingError(f"{key}._target_", problem)
         known = inspect.signature(target).parameters

@@ -11,7 +11,7 @@ from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
 from sane_jax.cli.jobs import Job
 from sane_jax.cli.saved import Values, job_settings, read_settings
 from sane_jax.cli.settings import escaped, is_weights
-from sane_jax.cli.sweeps.record import SweepRecord
+from sane_jax.cli.sweeps.record import SweepRecord, reopened
 from sane_jax.cli.sweeps.sweep import sweeping
 from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
@@ -23,7 +23,7 @@ def main(command: Command) -> None:
     if resume and init_from:
         raise SettingError("init_from", "starts a new run, and resume goes on with one. Give one.")
     if resume and (resume / SWEEP_FILE).exists():
-        with SweepRecord.reopened(resume.absolute(), command) as (record, replay, saved):
+        with reopened(resume.absolute(), command) as (record, replay, saved):
             replay.run("config", _train, saved, functools.partial(sweeping, record))
         return
     saved = None

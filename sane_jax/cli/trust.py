@@ -1,7 +1,7 @@
-"""The files and modules that this user has named, which a saved run may therefore name too.
+"""Which of the files and modules that a saved run names are this user's own, and where they are.
 
-Each has a file in the user's state folder. That of a Python file lists hashes of it and of the
-neighbours that it imported, by which it is known again after a move.
+Whatever the user names gets a record in their state folder. That of a Python file lists hashes of
+it and of the neighbours that it imported, by which it is known again after a move.
 """
 
 import contextlib
@@ -10,47 +10,71 @@ import glob
 import hashlib
 import json
 import os
+import secrets
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from sane_jax.storage.files import CONFIG_FILE, PROVENANCE_FILE
 
+_USER = "the user's random id"
 
-def remember(name: str, hashes: Iterable[str] = ()) -> None:
+
+def remember(name: str | Path, lines: Iterable[str] = ()) -> None:
     # With a read-only home, work goes on, and the user names the code each time.
     with contextlib.suppress(OSError):
-        known, record = _hashes(name), _record(name)
+        known, record = _lines(name), _record(name)
         record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with record.open("a", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in set(hashes) - known)
+            file.writelines(f"{line}\n" for line in set(lines) - known)
 
 
 def remember_file(path: Path, neighbours: Iterable[str]) -> None:
-    remember(str(path), _hash_modules(path.parent, {path.stem, *neighbours}))
+    remember(path, _hash_modules(path.parent, {path.stem, *neighbours}))
 
 
 def was_named(name: str | Path) -> bool:
-    return os.path.exists(_record(str(name)))  # noqa: PTH110, as Path's raises without permission
+    return os.access(_record(name), os.R_OK)
 
 
-def is_own_copy(path: Path, original: Path, folder: Path) -> bool:
-    """Whether `path` is a named file, in a copy of its project that also holds the run's `folder`.
+def place(folder: Path) -> dict[str, Any]:
+    """What a folder saves as `saved_in`, so that its files can be found after a move."""
+    remember(_USER, () if _lines(_USER) else [secrets.token_hex(16)])
+    return {"folder": str(folder.resolve()), "user": min(_lines(_USER), default=None)}
 
-    Either the user is working in that copy, or it has no code that the original hasn't had.
-    """
-    if not was_named(original):
-        return False
-    if Path.cwd().is_relative_to(os.path.commonpath([path.parent, folder])):
-        return True
-    known = _hashes(str(original))
-    modules = {path.stem, *(line.split(" ")[1] for line in known)}
-    return bool(known) and _hash_modules(path.parent, modules) <= known
+
+def moved(path: Path, folder: Path, saved_in: Any) -> Path | None:
+    """Where `path` is if it has moved along with `folder`, or None if that isn't known."""
+    if not (isinstance(saved_in, dict) and isinstance(saved_in.get("folder"), str)):
+        return None
+    return Path(os.path.normpath(folder / os.path.relpath(path, saved_in["folder"] or ".")))
+
+
+def find(original: Path, folder: Path, saved_in: Any) -> tuple[Path, bool]:
+    """Where a file that `folder` names is now, and whether it is the user's own."""
+    places = [moved(original, folder, saved_in)]
+    is_in_place = original.exists() and was_written_here(folder / CONFIG_FILE, folder)
+    if places == [None] and not is_in_place:  # format 1 doesn't say where a run was
+        homes = [home for home in folder.parents if not original.is_relative_to(home)]
+        tails = [original.relative_to(each) for each in reversed(original.parents)]
+        places = [home / tail for home in homes for tail in tails]
+    copy = next((each for each in places if each and each.exists()), original)
+    if was_named(copy.resolve()) or not was_named(original) or copy != copy.resolve():
+        return copy.resolve(), was_named(copy.resolve())
+
+    # A copy of a named file: the user is working in it, or it has no code that is new.
+    is_own_run = isinstance(saved_in, dict) and str(saved_in.get("user")) in _lines(_USER)
+    if is_own_run and Path.cwd().is_relative_to(os.path.commonpath([copy.parent, folder])):
+        return copy, True
+    known = _lines(original)
+    modules = {copy.stem, *(line.split(" ")[1] for line in known)}
+    return copy, bool(known) and _hash_modules(copy.parent, modules) <= known
 
 
 def was_written_here(path: Path, run: Path) -> bool:
-    """Whether release 0.1.0, which kept no record of names, wrote this file before it began `run`.
+    """Whether release 0.1.0, which kept no records, wrote this file before it began `run`.
 
     No archive or copy can set the time at which a file last changed, so that time matches the one
     in the run's provenance only where the run took place.
@@ -78,10 +102,10 @@ def _hash_modules(folder: Path, names: Iterable[str]) -> set[str]:
     }
 
 
-def _hashes(name: str) -> set[str]:
+def _lines(name: str | Path) -> set[str]:
     return set(_record(name).read_text("utf-8").splitlines()) if was_named(name) else set()
 
 
-def _record(name: str) -> Path:
+def _record(name: str | Path) -> Path:
     digest = hashlib.sha256(os.fsencode(name)).hexdigest()
     return platformdirs.user_state_path("sane_jax") / "named" / digest

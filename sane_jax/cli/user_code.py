@@ -50,7 +50,8 @@ class UserCode:
 
         source, name = split_target(target)
         if source.endswith(".py") and not Path(source).expanduser().is_file():
-            raise SettingError(key, f"names the file {source}, which does not exist.")
+            advice = f"Say where it is now, as in {key}=FILE.py."
+            raise SettingError(key, f"names the file {source}, which does not exist. {advice}")
         try:
             with self.running([target]):
                 module = _import(source)

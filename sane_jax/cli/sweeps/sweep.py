@@ -83,7 +83,9 @@ class Sweep:
     def _job(self, config: DictConfig, hydra: Any) -> Job:
         record, number, environment = self.record, hydra.job.num, dict(hydra.job.env_set)
         if record.jobs:
-            subdir, overrides, settings = record.jobs[number].values()
+            subdir, overrides, settings = map(
+                record.jobs[number].get, ("folder", "overrides", "settings")
+            )
         else:
             overrides = typed_overrides(hydra)
             with env_override(environment):
