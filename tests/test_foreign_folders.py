@@ -165,7 +165,7 @@ def test_no_saved_text_reaches_a_resolver(text):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOKEN", SECRET)
         try:
-            read = as_data(saved, ROOT, None, trusted=True)
+            read = as_data(saved, ROOT, trusted=True)
         except SaneJaxError:
             return
         assert SECRET not in str(OmegaConf.to_container(OmegaConf.create(read), resolve=True))

@@ -62,20 +62,21 @@ def read_settings(folder: Path, key: str, trusted: bool = False) -> Values:
         raise SettingError(key, f"must be one job's folder, but {folder} is a whole sweep.")
     if not path.is_file():
         raise SettingError(key, f"must be the folder of a run, but {folder} has no {CONFIG_FILE}.")
+    trusted = trusted or trust.was_written_here(path, folder)
+    return as_data(path.read_text("utf-8", "replace"), folder, trusted)
+
+
+def as_data(source: str | Values, folder: Path, trusted: bool, **more: Any) -> Values:
+    """Settings that came from `folder`, as YAML or as values. `more` is laid over them."""
     try:
-        values: Any = OmegaConf.to_container(OmegaConf.load(path))
-    except (yaml.YAMLError, UnicodeError, OSError, *HYDRA_ERRORS) as error:
-        raise SaneJaxError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    saved_in = isinstance(values, dict) and values.get("saved_in")
-    return as_data(values, folder, saved_in, trusted or trust.was_written_here(path, folder))
-
-
-def as_data(values: Any, folder: Path, saved_in: Any, trusted: bool) -> Values:
-    """Settings from `folder`, which was at `saved_in` when they were written, if that is known."""
-    if not (
-        isinstance(values, dict) and all(type(values.get(s)) is dict for s in ("algo", "task"))
-    ):
-        raise SaneJaxError(f"{folder} does not hold the config of a training run.")
+        values: Any = OmegaConf.to_container(OmegaConf.create(source))
+        if not all(isinstance(values[section], dict) for section in ("algo", "task")):
+            raise TypeError("it is not that of a training run")
+    except (yaml.YAMLError, LookupError, TypeError, AssertionError, *HYDRA_ERRORS) as error:
+        problem = " ".join(str(error).split())
+        raise SaneJaxError(f"The config in {folder} is damaged: {problem}") from error
+    values |= more
+    saved_in = values.get("saved_in")
 
     def find_file(saved: Path, is_code: bool) -> str:
         path, is_own = trust.find(Path(_absolute(saved)), Path(_absolute(folder)), saved_in)

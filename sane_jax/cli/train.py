@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.command import Command, typed_overrides
 from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
@@ -31,7 +31,9 @@ def main(command: Command) -> None:
         saved = _to_resume(resume, command)
     elif init_from and not is_weights("init_from", init_from):
         saved = read_settings(init_from, "init_from", command.trusts)
-    record = SweepRecord(command.arguments, str(Path.cwd()), saved)
+    record = SweepRecord(
+        command.arguments, str(Path.cwd()), OmegaConf.to_yaml(saved) if saved else None
+    )
     command.run("config", _train, saved, functools.partial(sweeping, record))
 
 

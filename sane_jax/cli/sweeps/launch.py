@@ -34,10 +34,11 @@ def sweep_grid(sweep: Sweep, launcher: Launcher, grid: list[Overrides], size: in
         raise SettingError("hydra.sweep.subdir", "must give each job a folder of its own.")
     for job in jobs if sweep.writes and not sweep.resumed else ():
         check_unused("hydra.sweep.dir", job.folder)
-    sweep.checked(jobs)
+    works = sweep.checked(jobs)
     sweep.jobs = dict(enumerate(jobs))
     record.jobs = record.jobs or [
-        {"folder": job.subdir, "overrides": job.overrides, "settings": job.settings} for job in jobs
+        {"folder": job.subdir, "overrides": job.overrides, "config": work.config}
+        for job, work in zip(jobs, works, strict=True)
     ]
     if sweep.writes:
         record.save(sweep.folder)

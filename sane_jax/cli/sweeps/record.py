@@ -41,10 +41,10 @@ _HARMLESS = re.compile(
 class SweepRecord:
     arguments: list[str]
     started_in: str
-    init_from_config: Values | None
+    init_from_config: str | None  # as YAML, like each job's config
     saved_in: dict[str, Any] | None = None
     changes: Values = dataclasses.field(default_factory=dict)  # made on resuming
-    #: The `folder`, `overrides` and `settings` of each job.
+    #: The `folder`, `overrides` and `config` of each job.
     jobs: list[dict[str, Any]] | None = None
 
     def __post_init__(self) -> None:
@@ -62,10 +62,16 @@ class SweepRecord:
         if self.is_own:
             trust.remember(self.fingerprint)
 
-    def to_resume(self, settings: Values, folder: Path, job: Path) -> Values:
+    def to_resume(self, config: str | Values, folder: Path, job: Path) -> Values:
         """A job's settings with the changes, and with any larger budget that it was given alone."""
         assert self.resumed_by is not None
-        settings = as_data(settings | self.changes, folder, self.saved_in, self.resumed_by.trusts)
+        if self.jobs:
+            settings = as_data(config, job, self.resumed_by.trusts, **self.changes)
+        else:
+            saved_in = self.saved_in or trust.place(folder)
+            settings = as_data(
+                config, folder, self.resumed_by.trusts, **self.changes, saved_in=saved_in
+            )
         may_fall = "max_episodes" in self.resumed_by.typed and not (job / RESULTS_FILE).exists()
         if (job / CONFIG_FILE).exists() and not may_fall:
             match settings.get("max_episodes"), read_settings(job, "resume").get("max_episodes"):
@@ -82,14 +88,16 @@ def reopened(folder: Path, typed: Command) -> Iterator[tuple[SweepRecord, Comman
     record = _read(folder / SWEEP_FILE)
     if record.saved_in is None:
         runs = (each.parent for each in folder.rglob(CONFIG_FILE))
-        typed.trusts |= any(trust.was_written_here(folder / SWEEP_FILE, run) for run in runs)
-        if folder.is_relative_to(Path.cwd()) and not folder.is_relative_to(record.started_in):
+        written_here = any(trust.was_written_here(folder / SWEEP_FILE, run) for run in runs)
+        typed.trusts |= written_here
+        in_place = written_here or folder.is_relative_to(record.started_in)
+        if not (in_place and Path(record.started_in).is_dir()):
             record.started_in = str(Path.cwd())  # its project has been copied or moved
     record.resumed_by, record.is_own = typed, typed.trusts or trust.was_named(record.fingerprint)
     flags = [each for each in typed.arguments if each not in typed.flags.overrides]
     arguments = [*_arguments(record, typed), *flags, f"hydra.sweep.dir={quoted(str(folder))}"]
-    saved = record.init_from_config
-    saved = saved and as_data(saved, folder, record.saved_in, typed.trusts)
+    config = record.init_from_config
+    saved = config and as_data(config, folder, typed.trusts, saved_in=record.saved_in)
     # A command's relative paths start from where it was given, or from the user's copy of that.
     home = Path(record.started_in)
     in_copy = trust.moved(home, folder.resolve(), record.saved_in) == Path.cwd()
@@ -133,7 +141,7 @@ def _read(path: Path) -> SweepRecord:
         typed = Command([each.removeprefix(f"{_OLD_CHANGES}.") for each in old]).typed
         record.changes = {k: x for k, x in (record.changes | typed).items() if k in _CHANGEABLE}
         for job in record.jobs or ():
-            job["folder"], job["settings"] = str(job["folder"]), dict(job["settings"])
+            job["folder"], job["config"] = str(job["folder"]), str(job["config"])
             job["overrides"] = list(map(str, job["overrides"]))
         return record
     except (ValueError, KeyError, TypeError, AttributeError) as error:

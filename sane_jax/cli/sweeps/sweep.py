@@ -84,7 +84,7 @@ class Sweep:
         record, number, environment = self.record, hydra.job.num, dict(hydra.job.env_set)
         if record.jobs:
             subdir, overrides, settings = map(
-                record.jobs[number].get, ("folder", "overrides", "settings")
+                record.jobs[number].get, ("folder", "overrides", "config")
             )
         else:
             overrides = typed_overrides(hydra)
