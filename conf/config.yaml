@@ -4,7 +4,9 @@ defaults:
   - _self_
   - algo: sane
   - task: cartpole
+  - policy: null
 
+policy: null            # linear, mlp, recurrent, conv or FILE.py:NAME; null is the method's own
 seed: 0
 runs: 1                 # independent runs, with seeds from seed to seed + runs - 1
 goal: null              # first_success or robust; null is the task's own
@@ -13,11 +15,11 @@ max_steps: null         # length of an episode; null is the task's own
 starts: null            # episodes for each genome; null is 1, or 8 shared ones if robust
 validation_starts: 64   # on which goal=robust picks the champion
 stop_at_success: true   # false goes on evolving after the first success
-kernel: auto            # fused plays each episode in one GPU kernel; auto is portable
+kernel: auto            # or portable, fused (one GPU kernel an episode) or plain (ordinary vmap)
 shard: runs             # what several devices share out: runs or population
 
 resume: null              # the folder of a run or a sweep to go on with
-init_from: null           # the folder of a run whose settings and population start a new one
+init_from: null           # a run's folder to start from, or FILE.py:NAME for a module's weights
 trust: false              # true runs code that those folders name, though you have not named it
 checkpoint_seconds: null  # null is 10, or more if saving would take over 1% of the time
 tensorboard: false        # true logs learning curves in the run's folder

@@ -4,8 +4,9 @@ defaults:
 
 run: null      # the folder of a finished run, into which the file is written
 format: onnx   # onnx, numpy or c
-seed: null     # whose champion; null is the solved run with the highest test_return
+seed: null     # whose champion; null is that of the best run
 name: null     # of the file, and the prefix in C; null is champion, or champion_SEED
+trust: false   # true imports a Policy class that the run names, though you have not named it
 
 hydra:
   run:

@@ -107,7 +107,7 @@ def snapshot(folder):
 
 
 #: The shortest training on the task of `write_project`.
-BRIEF = ("algo=es", "algo.population_size=4", "algo.hidden_units=1", "starts=1")
+BRIEF = ("algo=es", "algo.population_size=4", "starts=1")
 BRIEF += ("validation_starts=2", "max_episodes=30")
 _LANDER = """\
 import sys

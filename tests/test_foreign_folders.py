@@ -95,7 +95,12 @@ def test_no_verb_imports_what_a_run_names(download, case):
 )
 def test_nor_what_its_other_settings_name(download, changes):
     rewrite(download / "run/config.yaml", task=CARTPOLE, **changes)
-    train("resume=run", ok=False)  # it has become another task, if nothing else
+    for name in ("checkpoint.safetensors", "results.json"):
+        (download / "run" / name).unlink()
+    if "hydra" in changes:
+        train("resume=run", "max_episodes=1", ok=False)
+    else:
+        assert "trust=true" in train("resume=run", ok=False).err
     assert not ran(download)
 
 

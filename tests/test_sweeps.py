@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from commands import outcome, results, snapshot, train
+from commands import BRIEF, outcome, results, snapshot, train, write_project
 from hydra.experimental.callback import Callback
 
 from sane_jax.storage import durable
@@ -162,3 +162,49 @@ def test_users_callbacks_hear_of_each_job(tmp_path):
     [run] = results(tmp_path / "out/1")["runs"]
     heard = json.loads((tmp_path / "out/1/heard.json").read_text())
     assert heard == {"length": 1, "value": run["episodes"], "greeting": "hello"}
+
+
+def test_a_job_that_was_extended_alone_keeps_its_budget(tmp_path, batches):
+    train("-m", "pole_length=1,2", "max_episodes=400", "hydra.sweep.dir=out")
+    train("resume=out/1", "max_episodes=1000")
+    extended = snapshot(tmp_path / "out/1")
+    for changes, budget in [((), 400), (("max_episodes=600",), 600), ((), 600)]:
+        train("resume=out", *changes)
+        assert {row["status"] for row in table(tmp_path / "out")} == {"finished"}
+        assert results(tmp_path / "out/0")["max_episodes"] == budget
+        assert snapshot(tmp_path / "out/1") == extended
+
+
+def test_a_sweep_resumes_from_its_list_whatever_its_command_would_give_now(tmp_path, monkeypatch):
+    monkeypatch.setenv("LENGTH", "2")
+    length = "pole_length='${oc.decode:${oc.env:LENGTH}}'"
+    train("-m", length, "seed=0,1", "max_episodes=400", "hydra.sweep.dir=out")
+    before = outcome(tmp_path / "out/1")
+    shutil.rmtree(tmp_path / "out/1")
+    monkeypatch.delenv("LENGTH")
+    train("resume=out")
+    assert outcome(tmp_path / "out/1") == before
+
+
+CONSTRAINED = '''
+from lander import Lander
+
+class Constrained(Lander):
+    """The more it earns, the more it breaks a constraint."""
+
+    def fitness(self, episode):
+        return -episode.total_reward
+'''
+
+
+def test_jobs_are_ranked_by_fitness_and_none_is_solved_without_a_target(tmp_path):
+    (write_project(tmp_path) / "limits.py").write_text(CONSTRAINED)
+    printed = train("-m", "task=limits.py", *BRIEF, "task.bonus=5,1,3", "hydra.sweep.dir=out").out
+    rows = table(tmp_path / "out")
+    assert [(row["task.bonus"], row["test_fitness"]) for row in rows] == [
+        ("1", "-2.0"),
+        ("3", "-4.0"),
+        ("5", "-6.0"),
+    ]
+    printed += train("resume=out/0").out
+    assert "olved" not in printed and {row["solved"] for row in rows} == {""}

@@ -37,8 +37,7 @@ Sweeping = Callable[[DictConfig, HydraContext], contextlib.AbstractContextManage
 class Command:
     def __init__(self, arguments: Sequence[str]) -> None:
         self.arguments = list(map(_with_path_as_typed, arguments))
-        self._parser = get_args_parser()
-        self.flags, unknown = self._parser.parse_known_intermixed_args(self.arguments)
+        self.flags, unknown = get_args_parser().parse_known_intermixed_args(self.arguments)
         for flag in unknown + ["--experimental-rerun"] * bool(self.flags.experimental_rerun):
             key = flag.lstrip("-").partition("=")[0]
             raise SaneJaxError(f"{flag} is not a flag. Write settings as {key}=VALUE.")
@@ -61,7 +60,7 @@ class Command:
                 raise SettingError("--config-dir", f"names {folder}, which is not a folder.")
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         shows = self.flags.help or self.flags.cfg is not None
-        return Composer(search_path, saved or {}, "init_from" not in self.typed, shows)
+        return Composer(search_path, saved or {}, shows)
 
     def run(
         self,
@@ -74,7 +73,7 @@ class Command:
         flags, name = self.flags, self.flags.config_name or config_name
         hydra = Hydra(config_name, self.composer(saved))
         if flags.help or flags.hydra_help:
-            (hydra.app_help if flags.help else hydra.hydra_help)(name, self._parser, flags)
+            (hydra.app_help if flags.help else hydra.hydra_help)(name, get_args_parser(), flags)
         elif flags.cfg:
             hydra.show_cfg(name, flags.overrides, flags.cfg, flags.package, flags.resolve)
         elif flags.info:

@@ -1,7 +1,6 @@
 """Hydra's config loader, taught to start from a saved run and to take FILE.py:NAME as a choice."""
 
 import copy
-import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +9,11 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_d
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, OverrideType, ValueType
+from hydra.core.override_parser.types import ChoiceSweep, Override, OverrideType, ValueType
 from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.settings import Settings, section_of, with_defaults
-from sane_jax.cli.user_code import UserCode, is_user_target, with_source
+from sane_jax.cli.user_code import UserCode, is_user_target
 from sane_jax.errors import SaneJaxError
 
 SECTIONS = ("algo", "task", "policy")
@@ -25,12 +24,10 @@ _OPEN_KEY = re.compile(r"(task\.(params|options)|algo\.options)\.\w+")
 class Composer(ConfigLoaderImpl):
     """Composing imports no user's file, so any key under its section is taken and checked later."""
 
-    def __init__(
-        self, search_path: ConfigSearchPath, saved: dict[str, Any], same_run: bool, shows: bool
-    ) -> None:
-        """With `same_run`, a typed file only says where the saved run's file is now."""
+    def __init__(self, search_path: ConfigSearchPath, saved: dict[str, Any], shows: bool) -> None:
+        """`shows` lists the settings of users' classes too, for --help."""
         super().__init__(search_path)
-        self._saved, self._same_run, self._shows = saved, same_run, shows
+        self._saved, self._shows = saved, shows
         self._given: dict[str, Any] = {}  # what the composition under way takes from no YAML file
         self._shapes: dict[tuple[str, ...], tuple[DictConfig, bool]] = {}
         self._parsed: dict[str, Override] = {}
@@ -84,31 +81,28 @@ class Composer(ConfigLoaderImpl):
         return parsed, repository
 
     def _choose(self, override: Override) -> Override:
+        """Drop what was saved of a section that is chosen anew, and turn a file into a target."""
         name, choice = override.key_or_group, override.value()
-        if override.is_choice_sweep() and override.value_type != ValueType.GLOB_CHOICE_SWEEP:
-            # A sweep's own config takes its first choice, so that choice's keys can be set.
-            choice = override._convert_value(next(override.sweep_iterator()))
         if override.is_delete() or isinstance(choice, dict):
             return override
-        if not isinstance(choice, list | None) and not override.is_sweep_override():
-            choice = str(choice)
-        changed: dict[str, Any] = {"value_type": ValueType.ELEMENT, "_value": choice}
-        is_file = isinstance(choice, str) and is_user_target(choice)
-        if is_file and self._same_run and self._is_users(name):
-            changed["_value"] = with_source(str(choice), self._given[name]["_target_"])
-        else:
-            replaced = section_of(self._given, name)
-            self._given = {key: x for key, x in self._given.items() if key not in replaced}
-        if is_file:
-            self._given.setdefault(name, {"_target_": choice})
-            changed |= {"type": OverrideType.CHANGE, "key_or_group": f"{name}._target_"}
-        elif choice is None and name == "policy":
-            changed |= {"type": OverrideType.DEL}
-        elif choice is None:
+        replaced = section_of(self._given, name)
+        self._given = {key: value for key, value in self._given.items() if key not in replaced}
+        if isinstance(choice, ChoiceSweep):  # the sweep's own config takes the first choice
+            choice = override._convert_value(choice.list[0])
+        elif override.is_sweep_override() or isinstance(choice, list):
+            return override
+        if choice is None and name != "policy":
             raise SaneJaxError(f"{name}=null leaves nothing to run. See --help for the choices.")
-        return (
-            dataclasses.replace(override, **changed) if isinstance(choice, str | None) else override
+        override.value_type, override._value = (
+            ValueType.ELEMENT,
+            None if choice is None else str(choice),
         )
+        if choice is None:
+            override.type = OverrideType.DEL
+        elif is_user_target(str(choice)):
+            self._given[name] = {"_target_": choice}
+            override.type, override.key_or_group = OverrideType.CHANGE, f"{name}._target_"
+        return override
 
     def _is_users(self, name: str) -> bool:
         section = self._given.get(name)

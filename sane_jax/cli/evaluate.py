@@ -10,34 +10,35 @@ from omegaconf import DictConfig
 import sane_jax
 from sane_jax.cli.command import Command, typed_overrides
 from sane_jax.cli.folders import output_folder
+from sane_jax.cli.opening import open_run, run_folder, users_code, with_files_apart
 from sane_jax.cli.runtime import set_up_jax
-from sane_jax.cli.saved import Values, read_settings, remember_names
-from sane_jax.cli.settings import Settings, section_of
-from sane_jax.cli.user_code import is_user_target
+from sane_jax.cli.saved import Values
+from sane_jax.cli.settings import UNNAMED, Settings, section_of
 from sane_jax.errors import SettingError
 from sane_jax.storage.files import FORMAT_VERSION, shown, write_json
 
 EVALUATION_FILE = "evaluation.json"
+_KEYS = ("run", "task", "episodes", "max_steps", "trust", "device", "compilation_cache")
 
 
-def main(command: Command) -> None:
-    run, flags = command.folder("run"), command.flags
-    if run is None and not (flags.help or flags.hydra_help):
-        raise SettingError("run", "is missing. Give a run's folder, as in run=out/ga.")
-    saved = read_settings(run, "run", command.trusts) if run else {}
-    targets = command.typed.get("task"), saved.get("task", {}).get("_target_")
-    if "task" in command.typed and not all(is_user_target(str(each)) for each in targets):
+def main(typed: Command) -> None:
+    command, files = with_files_apart(typed)
+    run = run_folder(command)
+    if "task" in command.typed:
         raise SettingError("task", "is the run's own. Change its settings, as in task.NAME=VALUE.")
-    evaluate = functools.partial(_evaluate, Path(run or "").absolute(), saved)
-    command.run("evaluate", evaluate, section_of(saved, "task"))
+    saved = (
+        section_of(open_run(run, "run", command, files), "task") if command.folder("run") else {}
+    )
+    evaluate = functools.partial(_evaluate, run.absolute(), command, files, saved)
+    command.run("evaluate", evaluate, saved)
 
 
-def _evaluate(run: Path, saved: Values, config: DictConfig) -> None:
-    settings = Settings(config, typed_overrides())
+def _evaluate(
+    run: Path, command: Command, files: dict[str, str], saved: Values, config: DictConfig
+) -> None:
     with output_folder() as folder:
-        settings.check_keys(
-            ("run", "task", "episodes", "max_steps", "trust", "device", "compilation_cache")
-        )
+        typed = Settings(config, typed_overrides())
+        typed.check_keys(_KEYS)
         if (folder / EVALUATION_FILE).exists():
             raise SettingError("hydra.run.dir", "already holds an evaluation. Choose another.")
         set_up_jax(config.device, config.compilation_cache)
@@ -49,25 +50,22 @@ def _evaluate(run: Path, saved: Values, config: DictConfig) -> None:
         from sane_jax.storage.results import to_rows
         from sane_jax.training.assessment import length_of_test
 
-        champions = sane_jax.load_champions(run)
-        if not champions:
-            raise SettingError("run", "has no champion: none of its fitness values was finite.")
-        with settings.loaded() as values, status_line("Testing"):
-            remember_names(settings.raw)
-            given = settings.build("task")
-            change = _edited_part(run, saved, settings)
-            typed = {k: x for k, x in given.fields().items() if settings.was_typed(f"task.{k}")}
-            task = given.for_testing().replace(**typed)
-            steps = config.max_steps
+        with users_code(run, command, files, typed.raw) as settings:
+            champions = sane_jax.load_champions(run)
+            if not champions:
+                raise SettingError("run", "has no champion: none of its fitness values was finite.")
+            given, change = settings.build("task"), _edited_part(run, saved, settings)
+            chosen = {k: x for k, x in given.fields().items() if typed.was_typed(f"task.{k}")}
+            task, steps = given.for_testing().replace(**chosen), config.max_steps
             if steps is None:
                 steps = length_of_test(task, sane_jax.load_result(run).settings["max_steps"])
-            scores = sane_jax.evaluate(
-                champions, task, episodes=config.episodes, max_steps=steps, device=config.device
-            )
+            with status_line("Testing"):
+                scores = sane_jax.evaluate(
+                    champions, task, episodes=config.episodes, max_steps=steps, device=config.device
+                )
         rows = to_rows({"seed": np.array([each.seed for each in champions])} | scores._asdict())
-        evaluation = {"format_version": FORMAT_VERSION, "settings": values, "runs": rows}
-        evaluation["task_change"] = change
-        write_json(folder / EVALUATION_FILE, evaluation)
+        evaluation = {"format_version": FORMAT_VERSION, "settings": settings.values, "runs": rows}
+        write_json(folder / EVALUATION_FILE, evaluation | {"task_change": change})
         if HydraConfig.get().mode == RunMode.MULTIRUN:
             print(f"{' '.join(typed_overrides())}:")
         if change:
@@ -80,9 +78,8 @@ def _edited_part(run: Path, saved: Values, settings: Settings) -> str | None:
     """Judges the task's code of today under the run's own settings, and not those typed now."""
     from sane_jax.storage.task_record import task_change
 
-    values = section_of(saved, "task")
-    values["task"] = values["task"] | {"_target_": settings.raw["task"]["_target_"]}
-    trained = Settings(values, (), settings.code)
+    named = {k: settings.raw["task"].get(k) for k, x in saved["task"].items() if UNNAMED in str(x)}
+    trained = Settings(saved | {"task": saved["task"] | named}, (), settings.code)
     try:
         with trained.loaded():
             return task_change(run, trained.build("task"))

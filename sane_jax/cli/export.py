@@ -1,5 +1,6 @@
 """sane-jax export"""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from omegaconf import DictConfig
 
 import sane_jax
 from sane_jax.cli.command import Command
-from sane_jax.cli.report import open_on_cpu
+from sane_jax.cli.opening import run_folder, set_up_cpu, users_code, with_files_apart
 from sane_jax.errors import SaneJaxError, SettingError, suggest
 from sane_jax.storage.files import shown
 
@@ -17,14 +18,16 @@ if TYPE_CHECKING:
 DEFAULT_NAME = "champion"
 
 
-def main(command: Command) -> None:
-    command.run("export", _export)
+def main(typed: Command) -> None:
+    command, files = with_files_apart(typed)
+    command.run("export", functools.partial(_export, run_folder(command), command, files))
 
 
-def _export(config: DictConfig) -> None:
-    folder = open_on_cpu(config, "format", "seed", "name")
+def _export(folder: Path, command: Command, files: dict[str, str], config: DictConfig) -> None:
+    set_up_cpu(config, command, "format", "seed", "name")
 
     from sane_jax.exporters import SUFFIXES
+    from sane_jax.storage.champions import CHAMPIONS_FILE
 
     chosen_format = str(config.format)
     if chosen_format not in SUFFIXES:
@@ -37,12 +40,17 @@ def _export(config: DictConfig) -> None:
     elif not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise SettingError("name", f"must be letters, digits and _, as in my_pole, not {name!r}.")
 
-    champion, reason = _choose(folder, config.seed)
+    if not (folder / CHAMPIONS_FILE).is_file():
+        problem = f"must be the folder of one finished job, but {folder} has no {CHAMPIONS_FILE}."
+        advice = f" For a sweep, name a job, as in run={folder / '0'}" * (folder / "0").is_dir()
+        raise SettingError("run", problem + advice)
     path = folder / f"{name}{SUFFIXES[chosen_format]}"
-    try:
-        interface = sane_jax.export(champion, path)
-    except SaneJaxError as error:
-        raise SaneJaxError(f"run={config.run}: {error}") from None
+    with users_code(folder, command, files, {}):
+        champion, reason = _choose(folder, config.seed)
+        try:
+            interface = sane_jax.export(champion, path)
+        except SaneJaxError as error:
+            raise SaneJaxError(f"run={config.run}: {error}") from None
     print(f"Wrote the champion of seed {champion.seed} to {shown(path)}")
     for part, words in interface.items():
         print(f"  {part:<12} {words}")
@@ -52,12 +60,6 @@ def _export(config: DictConfig) -> None:
 
 def _choose(folder: Path, seed: Any) -> tuple["Controller", str]:
     """The champion to export and, if there was a choice to make, how it was made."""
-    from sane_jax.storage.champions import CHAMPIONS_FILE
-
-    if not (folder / CHAMPIONS_FILE).is_file():
-        problem = f"must be the folder of one finished job, but {folder} has no {CHAMPIONS_FILE}."
-        advice = f" For a sweep, name a job, as in run={folder / '0'}" * (folder / "0").is_dir()
-        raise SettingError("run", problem + advice)
     champions = {champion.seed: champion for champion in sane_jax.load_champions(folder)}
     if not champions:
         raise SettingError("run", "has no champion: none of its fitness values was finite.")

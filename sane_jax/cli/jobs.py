@@ -15,7 +15,7 @@ from sane_jax.cli.saved import Values, as_yaml, remember_names
 from sane_jax.cli.settings import Settings, user_targets
 from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
-from sane_jax.storage.files import shown
+from sane_jax.storage.files import CHECKPOINT_FILE, shown
 
 if TYPE_CHECKING:
     from sane_jax.storage.durable import FolderJob
@@ -28,7 +28,7 @@ _EXPERIMENT_KEYS = (
 )
 _RUNTIME_KEYS = ("device", "compilation_cache", "distributed")
 _OTHER_KEYS = (
-    *("algo", "task", "resume", "init_from", "trust", "from_environment"),
+    *("algo", "task", "policy", "resume", "init_from", "trust", "from_environment"),
     *("checkpoint_seconds", "tensorboard", "objective"),
 )
 
@@ -49,68 +49,80 @@ class Job(NamedTuple):
 
     @contextlib.contextmanager
     def running(self, code: UserCode) -> Iterator[None]:
-        with env_override(self.environment), code.running(user_targets(self.settings)):
+        with env_override(self.environment), code.running(user_targets(self._needed_settings)):
             yield
+
+    def set_up(self, *, runs_here: bool = True) -> None:
+        """Set JAX up for the job, before anything else can start it."""
+        settings = Settings(self._needed_settings, self.overrides)
+        settings.check_keys((*_EXPERIMENT_KEYS, *_RUNTIME_KEYS, *_OTHER_KEYS))
+        device, cache, hosts = map(self.value, _RUNTIME_KEYS)
+        with env_override(self.environment):
+            set_up_jax(*((device, cache, hosts) if runs_here else ("cpu", cache)))
 
     def checked(self, code: UserCode, *, runs_here: bool = True) -> "FolderJob":
         """Raises SettingError for whatever can be known to be wrong before training."""
-        settings = Settings(self.settings, self.overrides, code)
-        settings.check_keys((*_EXPERIMENT_KEYS, *_RUNTIME_KEYS, *_OTHER_KEYS))
-        with env_override(self.environment):
-            device, cache, hosts = map(self.value, _RUNTIME_KEYS)
-            set_up_jax(*((device, cache, hosts) if runs_here else ("cpu", cache)))
-            with settings.loaded() as values, settings.naming_keys("algo", "task", "policy"):
-                remember_names(self.settings)
-                return self._work(settings, values, runs_here)
-
-    def _work(self, settings: Settings, values: Values, runs_here: bool) -> "FolderJob":
         from sane_jax.storage.durable import FolderJob
 
-        _check_options(**values)
-        experiment = sane_jax.Experiment(
-            algorithm=settings.build("algo"),
-            task=settings.build("task"),
-            **{key: values[key] for key in _EXPERIMENT_KEYS},
-        )
-        if runs_here:
-            experiment.check_fits(values["device"])
-        else:
-            _check_apart_from_memory(experiment)
-        notes = {"overrides": self.overrides, "job": self.number, "subdir": self.subdir}
-        work = FolderJob(
-            experiment,
-            self.folder,
-            None if values["init_from"] is None else Path(values["init_from"]),
-            resume=self.resumes,
-            checkpoint_seconds=values["checkpoint_seconds"],
-            tensorboard=values["tensorboard"],
-            config=as_yaml(settings.raw, self.folder),
-            notes=notes | {"from_environment": values["from_environment"]},
-        )
-        work.check()
-        return work
+        settings = Settings(self._needed_settings, self.overrides, code)
+        naming = settings.naming_keys("algo", "task", "policy")
+        with env_override(self.environment), settings.loaded() as values, naming:
+            remember_names(settings.raw)
+            _check_options(**values)
+            experiment = sane_jax.Experiment(
+                algorithm=settings.build("algo"),
+                task=settings.build("task"),
+                policy=None if values["policy"] is None else settings.build("policy"),
+                **{key: values[key] for key in _EXPERIMENT_KEYS},
+            )
+            if runs_here:
+                experiment.check_fits(values["device"])
+            else:
+                _check_apart_from_memory(experiment)
+            notes = {"overrides": self.overrides, "job": self.number, "subdir": self.subdir}
+            work = FolderJob(
+                experiment,
+                self.folder,
+                settings.imported.get(
+                    "init_from", values["init_from"] and Path(values["init_from"])
+                ),
+                resume=self.resumes,
+                checkpoint_seconds=values["checkpoint_seconds"],
+                tensorboard=values["tensorboard"],
+                config=as_yaml(settings.raw | {"init_from": self.value("init_from")}, self.folder),
+                notes=notes | {"from_environment": values["from_environment"]},
+            )
+            work.check()
+            return work
 
     def train(self, code: UserCode) -> float:
         """Train it alone, and return its cost."""
-        work = self.checked(code)
+        self.set_up()
 
         import jax
 
         from sane_jax.cli.progress import describe_progress, status_line
         from sane_jax.cli.summary import summarize
+        from sane_jax.engine.tracing import unchanging_code
         from sane_jax.storage.durable import train_into_folders
 
-        with self.running(code), Settings(self.settings, ()).naming_keys():
-            with status_line("Compiling") as show:
+        with unchanging_code(), Settings(self._needed_settings, ()).naming_keys():
+            work, device = self.checked(code), self.value("device")
+            with self.running(code), status_line("Compiling") as show:
                 [result] = train_into_folders(
-                    [work],
-                    device=self.value("device"),
-                    observe=lambda each: show(describe_progress(each)),
+                    [work], device=device, observe=lambda each: show(describe_progress(each))
                 )
-            if jax.process_index() == 0:
-                print(summarize(result))
-                print(f"Results, history and champions are in {shown(self.folder)}")
-            return self.cost(result)
+        if jax.process_index() == 0:
+            print(
+                f"{summarize(result)}\nResults, history and champions are in {shown(self.folder)}"
+            )
+        return self.cost(result)
+
+    @property
+    def _needed_settings(self) -> Values:
+        """A run that has begun no longer needs what it started from."""
+        has_begun = self.resumes and (self.folder / CHECKPOINT_FILE).exists()
+        return self.settings | {"init_from": None} if has_begun else self.settings
 
     def cost(self, result: "Result") -> float:
         from sane_jax.training.ranking import cost
@@ -118,7 +130,7 @@ class Job(NamedTuple):
         return cost(result, self.value("objective"))
 
     def as_typed(self, error: Exception) -> Exception:
-        return Settings(self.settings, ()).as_typed(error)
+        return Settings(self._needed_settings, ()).as_typed(error)
 
 
 def _check_options(checkpoint_seconds: Any, tensorboard: Any, objective: Any, **_: Any) -> None:

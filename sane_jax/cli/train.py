@@ -9,6 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from sane_jax.cli.command import Command, typed_overrides
 from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
 from sane_jax.cli.jobs import Job
+from sane_jax.cli.opening import open_run, with_files_apart
 from sane_jax.cli.saved import Values, job_settings, read_settings
 from sane_jax.cli.settings import escaped, is_weights
 from sane_jax.cli.sweeps.record import SweepRecord, reopened
@@ -28,7 +29,8 @@ def main(command: Command) -> None:
         return
     saved = None
     if resume:
-        saved = _to_resume(resume, command)
+        command, files = with_files_apart(command)
+        saved = _to_resume(resume, command, files)
     elif init_from and not is_weights("init_from", init_from):
         saved = read_settings(init_from, "init_from", command.trusts)
     record = SweepRecord(
@@ -37,8 +39,8 @@ def main(command: Command) -> None:
     command.run("config", _train, saved, functools.partial(sweeping, record))
 
 
-def _to_resume(folder: Path, command: Command) -> Values:
-    saved = read_settings(folder, "resume", command.trusts)
+def _to_resume(folder: Path, command: Command, files: dict[str, str]) -> Values:
+    saved = open_run(folder, "resume", command, files)
     advice = f"To start new runs from its population, use init_from={folder}"
     if command.flags.multirun:
         raise SettingError("resume", f"names one run, which -m can't sweep over. {advice}")

@@ -1,7 +1,6 @@
 """Importing FILE.py:NAME and package.module:NAME."""
 
 import contextlib
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -24,12 +23,6 @@ def is_user_target(target: str) -> bool:
 def split_target(target: str) -> tuple[str, str]:
     """The file or module, and the name in it, if there is one."""
     return (target, "") if target.endswith(".py") else target.rpartition(":")[::2]
-
-
-def with_source(typed: str, saved: str) -> str:
-    """The typed target, with the saved one's name if it has none."""
-    source, name = split_target(typed)
-    return f"{source or typed}:{name or split_target(saved)[1]}".removesuffix(":")
 
 
 class UserCode:
@@ -83,24 +76,24 @@ class UserCode:
 
     @contextlib.contextmanager
     def _in(self, folder: Path, files: list[Path]) -> Iterator[None]:
-        modules, loaded, path = self._modules.setdefault(folder, {}), set(sys.modules), sys.path[:]
-        known = len(modules)
+        modules, path = self._modules.setdefault(folder, {}), list(sys.path)
+        count, before = len(modules), dict(sys.modules)
         sys.modules.update(modules)
         sys.path += self._paths.get(folder, [str(folder)])
         try:
             yield
         finally:
+            # An installed library may extend sys.path as it is imported, and that must last.
             added = [each for each in sys.path if each not in path and "-packages" not in each]
             self._paths[folder] = list(dict.fromkeys([str(folder), *added]))
-            roots, new = (
-                {Path(p).resolve() for p in self._paths[folder]},
-                sys.modules.keys() - loaded,
-            )
+            roots = {Path(each).resolve() for each in self._paths[folder]}
+            new = sys.modules.keys() - before.keys()
             own = {name for name in new if "." not in name and _folder(sys.modules[name]) in roots}
             modules |= {name: sys.modules.pop(name) for name in new if name.split(".")[0] in own}
+            sys.modules.update({name: before[name] for name in modules.keys() & before.keys()})
             sys.path[:] = [each for each in sys.path if each in path or "-packages" in each]
-            for file in files if len(modules) > known else ():
-                trust.remember_file(file, own)
+            for file in files if len(modules) > count else ():
+                trust.remember_file(file, {name.split(".")[0] for name in modules})
 
 
 def _folder(module: Any) -> Path | None:
@@ -115,9 +108,11 @@ def _folder(module: Any) -> Path | None:
 def _import(source: str) -> ModuleType:
     if not source.endswith(".py"):
         return importlib.import_module(source)
-    # Named after the whole path, so that a file called random.py or task.py displaces nothing.
+    # It goes by its own name, which saved champions use, unless that would displace a module.
     path = Path(source).expanduser().resolve()
-    name = f"user_code_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    found = path.stem.isidentifier() and importlib.util.find_spec(path.stem)
+    is_free = found and found.origin == str(path)
+    name = path.stem if is_free else f"user_code_{path.stem.replace('.', '_')}"
     if name not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location(name, path)
         sys.modules[name] = importlib.util.module_from_spec(spec)

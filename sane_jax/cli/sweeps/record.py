@@ -18,9 +18,8 @@ from sane_jax.cli.folders import quoted
 from sane_jax.cli.saved import Values, as_data, read_settings
 from sane_jax.cli.settings import key_of
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.storage.files import CONFIG_FILE, RESULTS_FILE, SWEEP_FILE, write_json
+from sane_jax.storage.files import CONFIG_FILE, FORMAT_VERSION, RESULTS_FILE, SWEEP_FILE, write_json
 
-FORMAT_VERSION = 2
 _CHANGEABLE = (
     *("max_episodes", "device", "kernel", "shard", "compilation_cache"),
     *("checkpoint_seconds", "tensorboard", "objective"),
@@ -85,7 +84,7 @@ class SweepRecord:
 @contextlib.contextmanager
 def reopened(folder: Path, typed: Command) -> Iterator[tuple[SweepRecord, Command, Any]]:
     """A sweep's record, the command that goes on with it, and the settings under that command."""
-    record = _read(folder / SWEEP_FILE)
+    record = read_record(folder)
     if record.saved_in is None:
         runs = (each.parent for each in folder.rglob(CONFIG_FILE))
         written_here = any(trust.was_written_here(folder / SWEEP_FILE, run) for run in runs)
@@ -130,7 +129,8 @@ def _arguments(record: SweepRecord, typed: Command) -> list[str]:
     return ["-m", *launching]
 
 
-def _read(path: Path) -> SweepRecord:
+def read_record(folder: Path) -> SweepRecord:
+    path = folder / SWEEP_FILE
     try:
         saved = json.loads(path.read_bytes())
         if saved.pop("format_version") > FORMAT_VERSION:

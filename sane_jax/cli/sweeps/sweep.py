@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import importlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,11 +44,13 @@ class Sweep:
         # Format 1 spelt a task's file in another way in the names of folders.
         self._started = started_jobs(self.folder) if self.resumed and not record.saved_in else {}
         self._code: dict[Any, UserCode] = collections.defaultdict(UserCode)
-        self._checked: dict[int, FolderJob] = {}
+        self._checked: dict[int | None, FolderJob] = {}
+        self.until_end = contextlib.ExitStack()
 
     def __getstate__(self) -> dict[str, Any]:
         """For a launcher's workers, which import the users' code for themselves."""
-        return vars(self) | {"_code": collections.defaultdict(UserCode), "_checked": {}}
+        fresh = {"_code": collections.defaultdict(UserCode), "_checked": {}, "until_end": None}
+        return vars(self) | fresh
 
     def __call__(self, config: DictConfig) -> float:
         hydra = HydraConfig.get()
@@ -70,15 +72,16 @@ class Sweep:
         """A file may read the environment as it is imported, so each one has its own import."""
         return self._code[tuple(job.environment.items())]
 
-    def checked(self, jobs: Iterable[Job]) -> "list[FolderJob]":
-        numbered = {job.number or 0: job for job in jobs}
+    def checked(self, jobs: Sequence[Job]) -> "list[FolderJob]":
         # Setting JAX up for device=cpu hides the GPU, unless another job has found it by then.
-        for number, job in sorted(
-            numbered.items(), key=lambda each: each[1].value("device") == "cpu"
-        ):
-            if number not in self._checked:
-                self._checked[number] = job.checked(self.code(job), runs_here=self.runs_here)
-        return [self._checked[number] for number in numbered]
+        for job in sorted(jobs, key=lambda job: job.value("device") == "cpu"):
+            if job.number not in self._checked:
+                job.set_up(runs_here=self.runs_here)
+                if not self._checked:
+                    tracing = importlib.import_module("sane_jax.engine.tracing")
+                    self.until_end.enter_context(tracing.unchanging_code())
+                self._checked[job.number] = job.checked(self.code(job), runs_here=self.runs_here)
+        return [self._checked[job.number] for job in jobs]
 
     def _job(self, config: DictConfig, hydra: Any) -> Job:
         record, number, environment = self.record, hydra.job.num, dict(hydra.job.env_set)
@@ -115,12 +118,13 @@ def sweeping(record: SweepRecord, config: DictConfig, context: HydraContext) -> 
             set_up_jax(config.device, config.compilation_cache, config.distributed)
             sweep.writes = importlib.import_module("jax").process_index() == 0
     if not sweep.writes:
-        yield sweep
+        with sweep.until_end:
+            yield sweep
         return
     folder, objective = sweep.folder, record.changes.get("objective", config.objective)
     if not sweep.resumed:
         check_unused("hydra.sweep.dir", folder)
-    with files.locked(folder), hint_to_resume(folder):
+    with files.locked(folder), hint_to_resume(folder), sweep.until_end:
         if not sweep.resumed:
             check_unused("hydra.sweep.dir", folder)  # again, now that no one else can take it
             record.save(folder)
