@@ -5,7 +5,17 @@ import signal
 import jax
 import pytest
 import yaml
-from commands import ENDLESS, episodes_saved, outcome, results, snapshot, started, train, wait_until
+from commands import (
+    ENDLESS,
+    ROOT,
+    episodes_saved,
+    outcome,
+    results,
+    snapshot,
+    started,
+    train,
+    wait_until,
+)
 
 import sane_jax
 
@@ -113,3 +123,24 @@ def test_a_run_survives_sigkill_and_sigterm(tmp_path):
     train("resume=run", budget)
     train(*ENDLESS, budget, "hydra.run.dir=unbroken")
     assert outcome(folder) == outcome(tmp_path / "unbroken")
+
+
+RELEASED = ROOT / "tests" / "version_1"
+
+
+def test_a_run_of_an_old_reproduction_names_its_classes_by_their_old_modules(tmp_path):
+    config = shutil.copytree(RELEASED / "qlearning", tmp_path / "run") / "config.yaml"
+    text = config.read_text().replace("sane_jax.QL", "sane_jax.algorithms.qlearning.QL")
+    config.write_text(text.replace("sane_jax.CartPole", "sane_jax.tasks.cartpole.CartPole"))
+    assert "algorithms.qlearning" in config.read_text()
+    assert "Results, history and champions are in" in train("resume=run").out
+
+
+def test_an_old_sweep_keeps_the_changes_that_it_was_last_resumed_with(tmp_path):
+    folder = shutil.copytree(RELEASED / "sweep", tmp_path / "sweep")
+    record = json.loads((folder / "sweep.json").read_text())
+    record["arguments"] += ["++hydra.sweep.resumed={}", "++hydra.sweep.resumed.max_episodes=96"]
+    (folder / "sweep.json").write_text(json.dumps(record))
+    shutil.rmtree(folder / "1")
+    train("resume=sweep")
+    assert [results(folder / job)["max_episodes"] for job in "01"] == [96, 96]

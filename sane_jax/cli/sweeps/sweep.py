@@ -49,8 +49,8 @@ class Sweep:
 
     def __getstate__(self) -> dict[str, Any]:
         """For a launcher's workers, which import the users' code for themselves."""
-        fresh = {"_code": collections.defaultdict(UserCode), "_checked": {}, "until_end": None}
-        return vars(self) | fresh
+        code: dict[Any, UserCode] = collections.defaultdict(UserCode)
+        return vars(self) | {"_code": code, "_checked": {}, "until_end": None}
 
     def __call__(self, config: DictConfig) -> float:
         hydra = HydraConfig.get()
