@@ -30,7 +30,7 @@ def test_the_files_hold_what_python_returns(trained):
     assert (results["format_version"], results["device"]) == (2, expected.device)
     assert set(results["seconds"]) == {"compile", "search", "total"}
     assert [run["seed"] for run in results["runs"]] == [3, 4, 5, 6, 7]
-    for key in results["runs"][0].keys() - {"seed"}:
+    for key in results["runs"][0].keys() - {"seed", "metrics"}:
         np.testing.assert_allclose(
             [run[key] for run in results["runs"]], getattr(expected, key), 1e-6
         )

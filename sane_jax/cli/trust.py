@@ -10,7 +10,6 @@ import glob
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,7 @@ def was_named(name: str | Path) -> bool:
 
 def place(folder: Path) -> dict[str, Any]:
     """What a folder saves as `saved_in`, so that its files can be found after a move."""
-    remember(_USER, () if _lines(_USER) else [secrets.token_hex(16)])
+    remember(_USER, () if _lines(_USER) else [os.urandom(16).hex()])
     return {"folder": str(folder.resolve()), "user": min(_lines(_USER), default=None)}
 
 
