@@ -97,12 +97,17 @@ def test_a_run_that_had_only_its_first_populations_goes_on_from_them(project):
     assert results(project / "seeded")["runs"] == results(project / "unbroken")["runs"]
 
 
-def test_once_resumed_a_folder_tells_of_an_edit_but_not_of_a_new_setting(project):
-    train("resume=lander", "trust=true")
+def test_an_edit_is_noticed_before_and_after_resuming_but_a_new_setting_is_not(project):
+    path = project / "lander.py"
+    source = path.read_text()
+    path.write_text(edited := source.replace("6 * action", "7 * action"))
+    assert "its test return has changed" in train("resume=lander", "trust=true", ok=False).err
+
+    path.write_text(source)
+    train("resume=lander")
     assert None not in (run["test_fitness"] for run in results(project / "lander")["runs"])
     assert "edited" not in command("evaluate", "run=lander", "task.gravity=3").out
-    path = project / "lander.py"
-    path.write_text(path.read_text().replace("6 * action", "7 * action"))
+    path.write_text(edited)
     assert "its step has changed" in command("evaluate", "run=lander").out
 
 

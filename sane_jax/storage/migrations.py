@@ -4,15 +4,23 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from sane_jax import trees
+from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
 from sane_jax.protocols.algorithm import Encoding
+from sane_jax.protocols.task import Task
 from sane_jax.storage.records import class_of
+from sane_jax.training.assessment import evaluate, length_of_test
+from sane_jax.training.controller import Controller
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.progress import named_leaves
+from sane_jax.training.result import Result
 
+_DRIFT = 0.005  # version 1 summed rewards without compensation
+_RESCALINGS = (1 - 1e-4, 1 - 1e-5, 1 + 1e-5, 1 + 1e-4)
 _RENAMED_LEAVES = {
     "nominee": "goal.candidate.genome",
     "nominated": "goal.candidate.pending",
@@ -99,3 +107,29 @@ def upgrade_state(
         if name in wanted or field not in _RENAMED_LEAVES:  # not every goal has a candidate
             upgraded[name] = leaf
     return encoding, upgraded
+
+
+def tests_alike(result: Result, task: Task) -> bool:
+    """Whether the best champion still gets its saved test return, for want of a task record.
+
+    Where rounding steers the episodes, tests with slightly rescaled inputs show how far it can.
+    """
+    saved = result.test_return[result.best_run]
+    if np.isnan(saved) or jax.config.values["jax_enable_x64"]:  # which draws other starts
+        return True
+    champion, tested = result.champion(result.best_run), task.for_testing()
+    steps = length_of_test(tested, result.settings["max_steps"])
+
+    def rescaled(factor: float) -> Controller:
+        old = champion.policy.normalizer
+        encoding = champion.encoding.with_normalizer(old and old.replace(scale=old.scale * factor))
+        return Controller(encoding, champion.genome, champion.seed)
+
+    try:
+        [now] = evaluate([champion], tested, max_steps=steps).test_return
+    except SettingError:
+        return False
+    if abs(now - saved) <= _DRIFT * abs(saved):
+        return True
+    others = evaluate(list(map(rescaled, _RESCALINGS)), tested, max_steps=steps).test_return
+    return bool(abs(now - saved) <= 10 * abs(others - now).max())

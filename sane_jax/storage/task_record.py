@@ -7,7 +7,10 @@ import numpy as np
 
 from sane_jax.protocols.task import HostTask, Task
 from sane_jax.spaces import ActionSpace, Box
+from sane_jax.storage import migrations
 from sane_jax.storage.archive import read_archive, write_archive
+from sane_jax.storage.files import RESULTS_FILE
+from sane_jax.storage.results import load_result
 from sane_jax.training import replay, replay_host
 from sane_jax.training.controller import Controller
 from sane_jax.training.traces import Traces
@@ -19,8 +22,8 @@ def record_task(
     folder: Path, task: Task, max_steps: int, champion: Controller, trained: bool, traces: Traces
 ) -> None:
     """A `trained` champion plays half of the episodes, and reaches what random play doesn't."""
-    if task.skip_checks and type(task).__module__.startswith("sane_jax."):
-        return  # all that can change in it is a setting
+    if _is_ours(task):
+        return
 
     def record(task: Task) -> dict[str, Any]:
         episodes = _replayer(task).record(traces, task, max_steps, champion, trained)
@@ -34,10 +37,12 @@ def record_task(
 def task_change(folder: Path, task: Task, traces: Traces | None = None) -> str | None:
     """The part of the task that is not as it was when the folder was trained, if there is one.
 
-    The task must have the run's settings. Format version 1 has no record, and gives None.
+    The task must have the run's settings.
     """
     if not (folder / TASK_FILE).exists():
-        return None
+        if _is_ours(task) or not (folder / RESULTS_FILE).exists():
+            return None
+        return None if migrations.tests_alike(load_result(folder), task) else "test return"
     saved, tested = read_archive(folder / TASK_FILE, "task"), task.for_testing()
     traces = traces or Traces()
     if part := _change(traces, saved["training"], task):
@@ -45,6 +50,11 @@ def task_change(folder: Path, task: Task, traces: Traces | None = None) -> str |
     if saved["testing"] is None and tested is task:
         return None
     return _change(traces, saved["testing"] or saved["training"], tested) and "for_testing"
+
+
+def _is_ours(task: Task) -> bool:
+    """Whether it runs no code of the user's, so that only its settings can change."""
+    return task.skip_checks and type(task).__module__.startswith("sane_jax.")
 
 
 def _change(traces: Traces, saved: dict[str, Any], task: Task) -> str | None:
