@@ -17,7 +17,7 @@ FUNCTIONS = {
     "rotated ellipsoid": lambda x: (SCALES * (ROTATION @ x) ** 2).sum(),
     "rosenbrock": lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),
 }
-ENCODING = sane_jax.Raveled(policy=sane_jax.Linear(), initial=np.full(SIZE, -0.25, np.float32))
+ENCODING = sane_jax.Raveled(policy=sane_jax.Linear(), initial=np.full(SIZE, -0.125, np.float32))
 
 
 def search(algorithm, function, generations):
@@ -52,7 +52,7 @@ def test_it_needs_about_as_many_evaluations_as_pycma(name, separable):
         strategy = cma.CMAEvolutionStrategy(np.full(SIZE, -1.0), 1.0, options)
         return strategy.optimize(function).result.evaluations
 
-    values, evaluations, _ = search(CMA(separable=separable, doublings=0), function, 800)
+    values, evaluations, _ = search(CMA(sigma=1.0, separable=separable, doublings=0), function, 800)
     reached = np.minimum.accumulate(values, axis=1) <= TARGET
     ours = np.where(reached[:, -1], (evaluations * ~reached).sum(axis=1), np.inf)
     assert np.median(ours) < 1.3 * np.median([theirs(seed) for seed in (1, 2, 3)])

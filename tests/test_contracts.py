@@ -22,6 +22,8 @@ PAIRS = [(method, "cartpole") for method in METHODS] + [
 
 
 def build(method, task):
+    if method == "evosax":
+        pytest.importorskip("evosax")
     with initialize_config_module("sane_jax.conf", version_base="1.3"):
         settings = Settings(compose("config", [f"algo={method}", f"task={task}"]), [])
     return settings.build("algo"), settings.build("task")

@@ -11,8 +11,7 @@ from sane_jax import Evosax, SettingError
 evosax = pytest.importorskip("evosax.algorithms")
 
 PICKLED = {"CMAAnchoredLES", "EvoTF_ES", "LES", "LGA"}
-# One of each kind: a gradient, a population, several populations, and arithmetic on raw costs.
-QUICK = {"PGPE", "DifferentialEvolution", "SV_Open_ES", "ARS"}
+QUICK = {"ARS", "PSO"}  # a distribution that does arithmetic on raw costs, and a population
 METHODS = [
     pytest.param(name, marks=[] if name in QUICK else [pytest.mark.showcase])
     for name in sorted(evosax.algorithms.keys() - PICKLED)
@@ -23,7 +22,7 @@ KEY = jax.random.key(0, impl="philox4x32")
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_climbs_a_hill_though_some_scores_fail(name):
-    algorithm = Evosax(name=name)
+    algorithm = Evosax(name=name, sigma=0.5)
 
     def generation(state, key):
         proposal = algorithm.ask(ENCODING, state, key)

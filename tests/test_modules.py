@@ -107,6 +107,24 @@ def test_a_module_with_its_own_weights_acts_as_its_library_says(case):
         np.testing.assert_allclose(action, 2 * np.tanh(np.ravel(outputs)), atol=1e-5)
 
 
+def test_a_champions_batch_statistics_come_along_when_it_is_refined():
+    policy, variables, *_ = linen_eyes()
+    champion = sane_jax.Controller(*pair(ES(), Spot(), policy, variables))
+    again = sane_jax.Controller(*pair(sane_jax.GA(), Spot(), policy, champion))
+    np.testing.assert_allclose(again(np.ones(16)), champion(np.ones(16)), atol=1e-6)
+
+
+def test_a_function_may_make_a_policy_or_a_module_with_options():
+    def make(outputs, size):
+        return sane_jax.Module(nn.GRUCell(outputs), normalize=False) if size else sane_jax.Linear()
+
+    def chosen(size):
+        return pair(ES(), CARTPOLE, sane_jax.Module(make, {"size": size})).encoding.policy
+
+    assert isinstance(chosen(0), sane_jax.Linear)
+    assert chosen(1).first_memory[0].shape == (2,) and (chosen(1).normalizer.scale == 1).all()
+
+
 class Formula(nn.Module):
     function: object
 

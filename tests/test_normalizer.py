@@ -70,3 +70,37 @@ def test_ahc2_scales_other_tasks_by_their_own_ranges():
 
     assert top(Four()) == pytest.approx(0.0201)
     assert top(sane_jax.CartPole()) == pytest.approx(1)
+
+
+def test_ranges_are_measured_within_the_episodes_length():
+    class Ramp(Barometer):
+        default_max_steps = 200
+
+        def step(self, state, action, key):
+            return state + 1, 0.0, False
+
+    def width(**settings):
+        search = sane_jax.Experiment(algorithm=sane_jax.ES(), task=Ramp(), **settings).search
+        return 2 / search.encoding.policy.normalizer.scale[0]
+
+    assert width(max_steps=1) == pytest.approx(4 * 3**-0.5, rel=0.3)
+    assert width() == pytest.approx(4 * 200 * 12**-0.5, rel=0.1)
+
+
+def test_a_simulator_that_cuts_episodes_short_is_measured_within_max_steps():
+    gymnasium = pytest.importorskip("gymnasium")
+
+    class Short(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,))
+        action_space = gymnasium.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return self.np_random.uniform(-1, 1, 1).astype(np.float32), {}
+
+        def step(self, action):
+            return np.zeros(1, np.float32), 1.0, False, True, {}
+
+    task = sane_jax.GymnasiumTask(factory=Short)
+    search = sane_jax.Experiment(algorithm=sane_jax.ES(), task=task, max_steps=1).search
+    assert 0.5 < search.encoding.policy.normalizer.scale[0] < 2

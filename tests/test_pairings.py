@@ -77,7 +77,7 @@ def test_a_method_of_plain_weights_takes_any_policy(method, policy):
     check_one_generation(algorithm, pair(algorithm, Spot(), POLICIES[policy]()).encoding, Spot())
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", quick_and_slow(METHODS, "es", "cma", "Grow", "SANE"))
 def test_a_method_works_in_double_precision(method):
     with jax.enable_x64(True):
         algorithm = METHODS[method]()

@@ -158,10 +158,10 @@ class Forgetful(Gains):
         (GA(recurrent=True), MLP(), "recurrent"),
         (CoSyNE(bias=True), MLP(), "bias"),
         (CMA(), Conv(), "policy=conv needs .* image"),
-        (CMA(), MLP, "an instance"),
+        (CMA(), sane_jax.Module(MLP(), {"hidden": 3}), "already built"),
         (CMA(), "mlp", "policy must be a sane_jax.Policy"),
-        (CMA(), TwoActions(), r"action .* shape \(\), not \(2,\)"),
-        (CMA(), Forgetful(), r"memory .* shape \(3,\), not \(4,\)"),
+        (CMA(), TwoActions(), r"TwoActions.act .* action .* \[\], not \[2\]"),
+        (CMA(), Forgetful(), r"memory .* float32\[3\], not float32\[4\]"),
     ],
 )
 def test_a_pairing_that_cannot_work_is_refused_in_one_line(algorithm, policy, words):

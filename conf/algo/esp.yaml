@@ -9,4 +9,4 @@ weight_range: 6.0      # of the first population
 mutation_scale: 0.3    # of the Cauchy noise
 activation: tanh       # or logistic
 bias: false
-recurrent: null        # null is true only if the task hides its velocities
+recurrent: null        # null is true only if the task is partially observed

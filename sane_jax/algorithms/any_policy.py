@@ -14,6 +14,8 @@ from sane_jax.protocols.algorithm import Algorithm, Encoding
 from sane_jax.protocols.policy import Parameters, Policy
 from sane_jax.protocols.task import Task
 
+_MOST_MUTATIONS = 10  # in a child, on average. More Cauchy jumps would wreck a large network.
+
 
 class AnyPolicy(Algorithm):
     """By default it searches an MLP, or a recurrent network if the task is partially observed."""
@@ -33,6 +35,11 @@ class AnyPolicy(Algorithm):
                 )
                 raise SettingError(name, f"{problem} Leave it out.")
         return Raveled(policy=policy, initial=parameters)
+
+
+def capped_rate(encoding: RealGenes, usual: float) -> float:
+    """A method's default chance that a weight mutates, lowered for a large chosen policy."""
+    return min(usual, _MOST_MUTATIONS / encoding.genes) if isinstance(encoding, Raveled) else usual
 
 
 def first_mean(

@@ -53,7 +53,7 @@ class CMA(AnyPolicy):
     #: At first; by default 4 + 3 ln n for n weights.
     population_size: int | None = setting(default=None, minimum=4, maximum=1_000_000)
     #: The first step size.
-    sigma: float = setting(default=1.0, above=0, maximum=1e6)
+    sigma: float = setting(default=0.7, above=0, maximum=1e6)
     #: Whether it adapts only each weight's own deviation; by default, past 200 weights.
     separable: bool | None = None
     #: The restarts that double the population; by default 3, or 1 if separable.

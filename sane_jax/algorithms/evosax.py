@@ -44,7 +44,7 @@ class Evosax(AnyPolicy):
     name: str = "SNES"
     population_size: int = setting(default=32, minimum=2, maximum=LARGEST_POPULATION)
     #: The unit in which the method measures weights, and so their first deviation.
-    sigma: float = setting(default=0.5, above=0)
+    sigma: float = setting(default=1.0, above=0)
     #: Numbers for the method's constructor or its Params, and elite_ratio and Adam's learning_rate.
     options: dict[str, Any] = setting(default=Options())
 

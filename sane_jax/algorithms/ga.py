@@ -2,15 +2,13 @@
 
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from sane_jax.algorithms.any_policy import AnyPolicy
+from sane_jax.algorithms.any_policy import AnyPolicy, capped_rate
 from sane_jax.algorithms.neuron_search import DEFAULT_MUTATION_RATE, NeuronSearch
 from sane_jax.encodings.neurons import Neurons
 from sane_jax.encodings.raveled import Raveled
 from sane_jax.operators.breeding import breed_by_rank
 from sane_jax.protocols.algorithm import Encoding, Genomes, Proposal
 from sane_jax.protocols.policy import Parameters, Policy
-
-MOST_MUTATIONS = 10  # in a child of a chosen policy, on average. More Cauchy jumps would wreck it.
 
 
 class GA(NeuronSearch, AnyPolicy):
@@ -42,7 +40,7 @@ class GA(NeuronSearch, AnyPolicy):
     ) -> Genomes:
         rate = self.rate
         if isinstance(encoding, Raveled) and self.mutation_rate is None:
-            rate = min(DEFAULT_MUTATION_RATE["real"], MOST_MUTATIONS / encoding.genes)
+            rate = capped_rate(encoding, DEFAULT_MUTATION_RATE["real"])
         return breed_by_rank(key, encoding, proposal.genomes, fitness, rate)
 
     def diversity(self, encoding: Encoding, state: Genomes) -> Float[Array, ""]:

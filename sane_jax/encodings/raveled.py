@@ -13,7 +13,7 @@ from sane_jax.component import setting
 from sane_jax.encodings.real_genes import RealGenes
 from sane_jax.protocols.policy import Parameters
 
-_BIAS_UNIT = 0.25
+_BIAS_UNIT = 0.125
 
 
 class Raveled(RealGenes):
@@ -94,4 +94,4 @@ def _unit(leaf: Any) -> float:
     if leaf.ndim != 2 and leaf.size == math.prod(leaf.shape[-1:]):
         return _BIAS_UNIT
     fan_in = math.prod(leaf.shape[:-1])
-    return 2.0 ** -round(math.log2(max(fan_in / 2, 1)) / 2)
+    return 2.0 ** -round(math.log2(2 * max(fan_in, 2)) / 2)

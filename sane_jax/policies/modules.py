@@ -1,10 +1,11 @@
-"""Users' own Flax and Equinox modules. None of those libraries is imported unless it is in use."""
+"""A user's own Flax or Equinox module, as a policy."""
 
+import contextlib
 import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.failures import describe_failure
 from sane_jax.normalizer import Normalizer
 from sane_jax.policies.layered import NeuralPolicy
+from sane_jax.policies.libraries import as_dictionaries, from_dictionaries, splitter
 from sane_jax.policies.recording import UnrecordableError, record, replay
 from sane_jax.policies.scaling import fit_policy
 from sane_jax.protocols.policy import Memory, Parameters, Policy
@@ -27,7 +29,15 @@ class Recorded(NeuralPolicy):
     name: str
     program: str
     constants: tuple[np.ndarray, ...]
+    #: The module's variables that aren't evolved, such as a batch norm's means.
+    statistics: tuple[np.ndarray, ...]
     first_memory: tuple[np.ndarray, ...]
+
+    def scaled_like(self, earlier: Policy) -> Self:
+        scaled = super().scaled_like(earlier)
+        theirs = earlier.statistics if isinstance(earlier, Recorded) else ()
+        fits = list(map(np.shape, theirs)) == list(map(np.shape, self.statistics))
+        return scaled.replace(statistics=theirs) if fits else scaled
 
     def reset(self, parameters: Parameters) -> Memory:
         return tuple(map(jnp.asarray, self.first_memory))
@@ -35,7 +45,8 @@ class Recorded(NeuralPolicy):
     def forward(
         self, parameters: Parameters, memory: Memory, inputs: Float[Array, " inputs"]
     ) -> tuple[Float[Array, " outputs"], Memory]:
-        outputs, *after = replay(self.program, self.constants, parameters, memory, inputs)
+        arguments = parameters, self.statistics, memory, inputs
+        outputs, *after = replay(self.program, self.constants, *arguments)
         kept = zip(after, self.reset(parameters), strict=True)
         return outputs.astype(float), tuple(new.astype(old.dtype) for new, old in kept)
 
@@ -59,17 +70,8 @@ class Module:
 
     def prepare(self, task: Task, weights: Any = None) -> tuple[Policy, Parameters]:
         """The policy for a task, and its first parameters: the module's own, or else `weights`."""
-        try:
+        with blaming_policy():
             policy, parameters = self._record(task, weights)
-        except SaneJaxError:
-            raise
-        except UnrecordableError as error:
-            problem = f"uses {error}, which can't be saved in a champion."
-            raise SettingError("policy", f"{problem} Do without it, or write a Policy.") from None
-        except Exception as error:
-            raise SettingError(
-                "policy", f"fails on this task: {describe_failure(error)}"
-            ) from error
         if not (weights is None if self.normalize is None else self.normalize):
             ones = np.ones(task.observation_space.size)
             policy = policy.replace(normalizer=Normalizer.of_range(-ones, ones))
@@ -79,19 +81,16 @@ class Module:
         layout, outputs = task.observation_space.layout, task.action_space.size
         inputs = jnp.zeros(layout.size)
         module, memory = self.module, self.memory
-        if inspect.isclass(module) or inspect.isroutine(module):
-            module = _call(module, {"inputs": layout.size, "outputs": outputs}, self.arguments)
-        elif self.arguments:
-            raise SettingError("policy", "is already built, so it takes no settings.")
-        split = _splitter(module)
+        split = splitter(module)
         if memory is None and hasattr(module, "initialize_carry"):
             memory = _call(module.initialize_carry, {"input_shape": (layout.size,)}, {})
         has_memory = memory is not None
         memory = jax.tree.map(lambda leaf: np.asarray(jnp.asarray(leaf)), memory)
         own = split(module, weights, (*[memory] * has_memory, layout.unflatten(inputs)))
 
-        def forward(parameters: Parameters, memory: Memory, inputs: Array) -> tuple[Array, Memory]:
-            apply, observation = own.bind(_unnamed(parameters, own)), layout.unflatten(inputs)
+        def forward(parameters: Parameters, statistics: Any, memory: Memory, inputs: Array) -> Any:
+            apply = own.bind(from_dictionaries(parameters, own), statistics)
+            observation = layout.unflatten(inputs)
             if not has_memory:
                 return _outputs(apply(observation), outputs), None
             after, result = apply(memory, observation)
@@ -100,85 +99,47 @@ class Module:
                 raise SettingError("policy", problem)
             return _outputs(result, outputs), after
 
-        parameters = _named(own)
-        program, constants = record(forward, parameters, memory, inputs)
+        parameters = as_dictionaries(own)
+        program, constants = record(forward, parameters, own.statistics, memory, inputs)
         policy = Recorded(
             name=type(module).__name__,
             program=program,
             constants=constants,
+            statistics=tuple(map(np.asarray, jax.tree.leaves(own.statistics))),
             first_memory=tuple(jax.tree.leaves(memory)),
         )
         return policy, parameters
 
 
-def is_module(value: Any) -> bool:
-    return _library_of(value) is not None
+def built(choice: Any, task: Task) -> Policy | Module:
+    """A user's choice of policy, with any class or function in it called."""
+    if isinstance(choice, Policy):
+        return choice
+    choice = choice if isinstance(choice, Module) else Module(choice)
+    made = choice.module
+    if inspect.isclass(made) or inspect.isroutine(made):
+        sizes = {"inputs": task.observation_space.size, "outputs": task.action_space.size}
+        with blaming_policy():
+            made = _call(made, sizes, choice.arguments)
+    elif choice.arguments:
+        raise SettingError("policy", "is already built, so it takes no settings.")
+    if isinstance(made, Policy | Module):
+        return built(made, task)
+    return dataclasses.replace(choice, module=made, arguments={})
 
 
-class _Split(NamedTuple):
-    """A module, as its weights and a function from such weights to its forward pass."""
-
-    weights: Any
-    bind: Callable[[Any], Callable[..., Any]]
-    units_axis: int = -1
-
-
-def _split_linen(module: Any, given: Any, example: tuple[Any, ...]) -> _Split:
-    from flax.core import unfreeze
-
-    variables = unfreeze(jax.jit(lambda: module.init(jax.random.key(0), *example))())
-    if given is not None:
-        given = unfreeze(given)
-        given = given if isinstance(given, dict) and "params" in given else {"params": given}
-        variables = _checked(variables, variables | given)
-    return _Split(
-        variables.get("params", {}),
-        lambda weights: lambda *inputs: module.apply(variables | {"params": weights}, *inputs),
-    )
-
-
-def _split_nnx(module: Any, given: Any, example: tuple[Any, ...]) -> _Split:
-    from flax import nnx
-
-    graph, state, *rest = nnx.split(module, nnx.Param, ...)
-    if isinstance(given, nnx.Module):
-        graph, given, *rest = nnx.split(given, nnx.Param, ...)
-    weights = nnx.to_pure_dict(state)
-    if given is not None:
-        weights = _checked(
-            weights, nnx.to_pure_dict(given) if isinstance(given, nnx.State) else given
-        )
-
-    def bind(weights: Any) -> Any:
-        merged = nnx.merge(graph, weights, *rest, copy=True)
-        merged.eval()
-        return merged
-
-    return _Split(weights, bind)
-
-
-def _split_equinox(module: Any, given: Any, example: tuple[Any, ...]) -> _Split:
-    import equinox
-
-    weights, rest = equinox.partition(module, equinox.is_inexact_array)
-    if given is not None:
-        weights = _checked(weights, equinox.filter(given, equinox.is_inexact_array))
-    return _Split(weights, lambda new: equinox.nn.inference_mode(equinox.combine(new, rest)), 0)
-
-
-_LIBRARIES = {"flax.linen": _split_linen, "flax.nnx": _split_nnx, "equinox": _split_equinox}
-
-
-def _library_of(value: Any) -> str | None:
-    in_use = (name for name in _LIBRARIES if name in sys.modules)
-    return next((name for name in in_use if isinstance(value, sys.modules[name].Module)), None)
-
-
-def _splitter(module: Any) -> Callable[[Any, Any, tuple[Any, ...]], _Split]:
-    if library := _library_of(module):
-        return _LIBRARIES[library]
-    problem = "must be a sane_jax.Policy, such as MLP(), or a Flax or Equinox module"
-    raise SettingError("policy", f"{problem}, not {type(module).__name__}.")
+@contextlib.contextmanager
+def blaming_policy() -> Iterator[None]:
+    """Report a failure of the user's code in one line."""
+    try:
+        yield
+    except SaneJaxError:
+        raise
+    except UnrecordableError as error:
+        problem = f"uses {error}, which can't be saved in a champion."
+        raise SettingError("policy", f"{problem} Do without it, or write a Policy.") from None
+    except Exception as error:
+        raise SettingError("policy", f"fails on this task: {describe_failure(error)}") from error
 
 
 def _call(function: Any, known: dict[str, Any], given: Mapping[str, Any]) -> Any:
@@ -204,51 +165,3 @@ def _outputs(result: Any, count: int) -> Float[Array, " outputs"]:
         problem = f"must return the {count} outputs from which the task's action is picked"
         raise SettingError("policy", f"{problem}, and returns {found}.")
     return result.reshape(count)
-
-
-def _checked(own: Any, given: Any) -> Any:
-    """The given weights in the structure of the module's own."""
-    return jax.tree.unflatten(jax.tree.structure(own), matching_leaves(own, given))
-
-
-def matching_leaves(own: Parameters, given: Parameters) -> list[Any]:
-    """The given parameters' arrays, which must have the names and shapes of the policy's own."""
-    wanted, found = (
-        {".".join(_names(path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
-        for tree in (own, given)
-    )
-    for name in [*wanted, *found]:
-        shapes = [np.shape(each[name]) if name in each else "nothing" for each in (found, wanted)]
-        if shapes[0] != shapes[1]:
-            problem = f"doesn't fit the policy: for {name or 'its root'} it has {shapes[0]}"
-            raise SettingError("init_from", f"{problem}, and the policy has {shapes[1]}.")
-        if not np.isfinite(np.asarray(found[name], float)).all():
-            raise SettingError("init_from", f"has weights that aren't finite in {name}.")
-    return [found[name] for name in wanted]
-
-
-def _names(path: tuple[Any, ...]) -> list[str]:
-    return [jax.tree_util.keystr((key,), simple=True) for key in path]
-
-
-def _named(own: _Split) -> dict[str, Any]:
-    """The weights as nested dictionaries, which any file can hold, with their units last."""
-    nested: dict[str, Any] = {}
-    for path, leaf in jax.tree.leaves_with_path(own.weights):
-        *parents, name = _names(path)
-        node, array = nested, np.asarray(leaf, jnp.result_type(float))
-        for parent in parents:
-            node = node.setdefault(parent, {})
-        node[name] = np.moveaxis(array, own.units_axis, -1) if array.ndim else array
-    return nested
-
-
-def _unnamed(parameters: dict[str, Any], own: _Split) -> Any:
-    def find(path: tuple[Any, ...], like: Any) -> Array:
-        array: Any = parameters
-        for name in _names(path):
-            array = array[name]
-        array = jnp.moveaxis(array, -1, own.units_axis) if array.ndim else array
-        return array.astype(jnp.result_type(like))
-
-    return jax.tree.map_with_path(find, own.weights)

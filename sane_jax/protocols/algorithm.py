@@ -67,8 +67,7 @@ class Encoding(Component, abc.ABC):
 
     def scaled_like(self, earlier: "Encoding") -> Self:
         """With an earlier run's scaling, under which that run's genomes act as they did."""
-        own, theirs = self.policy.normalizer, earlier.policy.normalizer
-        return self.with_normalizer(theirs) if own and theirs and own.size == theirs.size else self
+        return self.replace(policy=self.policy.scaled_like(earlier.policy))
 
 
 class Proposal(NamedTuple):

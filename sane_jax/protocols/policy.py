@@ -1,7 +1,7 @@
 """A policy turns observations into actions."""
 
 import abc
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -48,6 +48,13 @@ class Policy(Component, abc.ABC):
         """
         problem = f"needs an initial_parameters method, which {type(self).__name__} lacks."
         raise SettingError("policy", problem)
+
+    def scaled_like(self, earlier: "Policy") -> Self:
+        """With an earlier policy's scaling, if it fits."""
+        own, theirs = self.normalizer, earlier.normalizer
+        return (
+            self.replace(normalizer=theirs) if own and theirs and own.size == theirs.size else self
+        )
 
     def reset(self, parameters: Parameters) -> Memory:
         return ()

@@ -99,11 +99,12 @@ class Experiment(Component):
         """As they run, in plain values, by the command line's keys."""
         search, goal, tested = self.search, self.search.goal, self.task.for_testing()
         policy = described("policy", search.encoding.policy) if self.policy is not None else ()
-        from_task = ("policy.normalizer", "policy.action_space", "policy.layout")
+        # These come from the task or from init_from, and are saved with the encoding.
+        derived = ("policy.normalizer", "policy.action_space", "policy.layout", "policy.statistics")
         return {
             **dict(described("algo", self.algorithm)),
             **dict(described("task", self.task)),
-            **{key: value for key, value in policy if not key.startswith(from_task)},
+            **{key: value for key, value in policy if not key.startswith(derived)},
             "seed": self.seed,
             "runs": self.runs,
             "goal": goal.name,

@@ -14,6 +14,7 @@ from sane_jax.component import Component
 from sane_jax.engine.jobs import Batch, Outcomes
 from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome, Proposal, SearchState
 from sane_jax.protocols.task import Task
+from sane_jax.training.contracts import check_proposal, check_state
 from sane_jax.training.goals import Evaluated, Goal
 from sane_jax.training.keys import Purpose, derive_key, episode_keys
 from sane_jax.training.run import Generation, Run
@@ -136,17 +137,19 @@ class Search(Component):
         return run._replace(goal=self.goal.nominate(run, evaluated, prefer)), record
 
     def ask(self, run: Run) -> Proposal:
-        return self.algorithm.ask(
-            self.encoding, run.search, self._key(Purpose.ASK, run.generations)
-        )
+        key = self._key(Purpose.ASK, run.generations)
+        proposal = self.algorithm.ask(self.encoding, run.search, key)
+        check_proposal(self.algorithm, self.encoding, proposal)
+        return proposal
 
     def tell(self, run: Run, proposal: Proposal, fitness: Score) -> tuple[SearchState, Array]:
         """The method's next state, and the baseline from which it now measures fitness."""
         baseline = next_baseline(run.baseline, fitness, run.best_fitness)
         search = self.algorithm.shift_fitness(run.search, run.baseline - baseline)
         key = self._key(Purpose.TELL, run.generations)
-        told = fitness.above(baseline)
-        return self.algorithm.tell(self.encoding, search, proposal, told, key), baseline
+        search = self.algorithm.tell(self.encoding, search, proposal, fitness.above(baseline), key)
+        check_state(self.algorithm, run.search, search)
+        return search, baseline
 
     def _key(self, purpose: Purpose, generation: Int[Array, ""] | int) -> PRNGKeyArray:
         return derive_key(self.seed, purpose, generation)

@@ -3,17 +3,17 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from sane_jax import trees
 from sane_jax.errors import SettingError
-from sane_jax.policies.checks import check_policy
-from sane_jax.policies.modules import Module, is_module, matching_leaves
+from sane_jax.policies.libraries import library_of, like
+from sane_jax.policies.modules import Module, built
 from sane_jax.policies.scaling import fit_policy
 from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome
 from sane_jax.protocols.policy import Parameters, Policy
 from sane_jax.protocols.task import Task
+from sane_jax.training.contracts import check_policy
 from sane_jax.training.controller import Controller
 
 _ANY_POLICY = "Choose algo=es, ga, cosyne, cma, evosax or ccga."
@@ -39,7 +39,7 @@ def pair(
     task = task.limited_to(max_steps)
     if isinstance(init_from, Controller):
         return _from_champion(algorithm, task, policy, init_from)
-    if policy is None and is_module(init_from):
+    if policy is None and library_of(init_from):
         policy = init_from
     if policy is None and init_from is None:
         return Pairing(algorithm.encoding(task))
@@ -52,14 +52,12 @@ def pair(
 
 
 def _prepared(policy: Any, task: Task, weights: Any = None) -> tuple[Policy, Parameters]:
-    if isinstance(policy, type) and issubclass(policy, Policy):
-        problem = f"must be an instance, such as {policy.__name__}(), and not a class."
-        raise SettingError("policy", problem)
-    if not isinstance(policy, Policy):
-        return (policy if isinstance(policy, Module) else Module(policy)).prepare(task, weights)
+    policy = built(policy, task)
+    if isinstance(policy, Module):
+        return policy.prepare(task, weights)
     policy = fit_policy(policy, task)
     parameters = check_policy(policy)
-    return policy, parameters if weights is None else _like(parameters, weights)
+    return policy, parameters if weights is None else like(parameters, weights)
 
 
 def _from_champion(algorithm: Algorithm, task: Task, policy: Any, champion: Controller) -> Pairing:
@@ -80,8 +78,8 @@ def _from_champion(algorithm: Algorithm, task: Task, policy: Any, champion: Cont
         policy, parameters = fit_policy(champion.policy, task), champion.parameters
     else:
         policy, parameters = _prepared(policy, task)
-        policy = policy.replace(normalizer=normalizer)
-        parameters = _like(parameters, champion.parameters)
+        policy = policy.scaled_like(champion.policy)
+        parameters = like(parameters, champion.parameters)
     encoding = _encoding(algorithm, policy, jax.device_get(parameters), "init_from")
     return Pairing(encoding, _encoded(encoding, parameters))
 
@@ -106,11 +104,6 @@ def _encoding(algorithm: Algorithm, policy: Policy, parameters: Parameters, key:
         problem = f"can't be searched by this {type(algorithm).__name__}, which builds its own."
         raise SettingError(key, f"gives a network that {problem} {_ANY_POLICY}")
     return encoding
-
-
-def _like(own: Parameters, given: Parameters) -> Parameters:
-    leaves = [np.asarray(leaf, jnp.result_type(float)) for leaf in matching_leaves(own, given)]
-    return jax.tree.unflatten(jax.tree.structure(own), leaves)
 
 
 def _encoded(encoding: Encoding, parameters: Parameters) -> Genome:
