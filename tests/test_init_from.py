@@ -92,6 +92,16 @@ def test_a_champion_is_refined_and_the_run_outlives_its_source(first, tmp_path):
     assert plain.same(resumed.state, unbroken.state)
 
 
+def test_a_modules_own_weights_are_the_first_champion():
+    linen = pytest.importorskip("flax.linen")
+    weights = {"params": {"kernel": np.float32([[0.6]]), "bias": np.float32([0])}}
+    settings = {"policy": linen.Dense(1), "init_from": weights, **SETTINGS}
+    with pytest.raises(SettingError, match=r"^max_episodes must cover .* 8 episodes to validate"):
+        sane_jax.train(ES, Aim(), max_episodes=23, **settings)
+    champion = sane_jax.train(ES, Aim(), max_episodes=24, **settings).champion()
+    assert sorted(map(np.sum, jax.tree.leaves(champion.parameters))) == pytest.approx([0, 0.6])
+
+
 def test_a_source_that_is_no_use_is_refused(first, tmp_path):
     for algorithm, source, words in [
         (ES, tmp_path, "must be the folder of a run"),

@@ -73,6 +73,8 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
     try:
         experiment, runs = _near(experiment, champion)
     except SettingError as error:
+        if error.key == "max_episodes":
+            raise
         raise SettingError("init_from", f"{problem}. Keep its algo settings. ({error})") from None
     # The champion has brought its network along, which the populations may fit.
     return _carried_over(experiment, source) or (experiment, runs)
@@ -98,4 +100,9 @@ def _near(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
     searches = (experiment.search.replace(seed=np.uint32(seed)) for seed in experiment.seeds)
     begin = jit_afresh(Search.begin_near)
     runs = [jax.device_get(begin(search, genome)) for search in searches]
+    search = experiment.search
+    is_tight = search.max_episodes < experiment.shapes.slots
+    if is_tight and not call_afresh(Search.propose, search, runs[0]).step_limits.any():
+        problem = f"must cover one generation, and {search.goal.trials:,} episodes to validate"
+        raise SettingError("max_episodes", f"{problem} init_from.")
     return experiment, trees.stack_on_host(runs)

@@ -29,7 +29,7 @@ def summarize(traced: Traced) -> dict[str, Any]:
         else:
             digest.update(item.tobytes() if isinstance(item, np.ndarray) else repr(item).encode())
     return {
-        "version": f"sane-jax {_own_version()}, jax {jax.__version__}",
+        "version": f"sane-jax {_own_version()}, jax {jax.__version__} on {jax.default_backend()}",
         "x64": jax.config.values["jax_enable_x64"],
         "operations": digest.hexdigest(),
         "constants": np.array(sums, float).reshape(-1, 3),
@@ -37,7 +37,7 @@ def summarize(traced: Traced) -> dict[str, Any]:
 
 
 def traced_change(then: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """Another version of JAX or of this package may trace the same code differently."""
+    """The same code may be traced differently by other versions, or for another device."""
     if (then["version"], then["x64"]) != (now["version"], now["x64"]):
         return None
     if then["operations"] != now["operations"]:
