@@ -112,6 +112,17 @@ def test_the_champion_keeps_up_when_scores_are_relative_or_huge(algorithm):
     assert distance(search.best()) == (first if len(wins) > 1 else distance(search.champion()))
 
 
+def test_the_champion_is_the_best_of_the_latest_quarter():
+    search, genomes = AskTell(ES(hidden_units=2), UNIT, UNIT), []
+    tops = [9, 1, 2, 2, 7, 3, 3, 1, 5, 4, 4, 0]
+    for generation, top in enumerate(tops, 1):
+        genomes.append(search.ask()[0].genome)
+        search.tell([top, *[-1] * 31])
+        recent = range(3 * generation // 4, generation)
+        expected = max(recent, key=lambda index: (tops[index], index))
+        np.testing.assert_array_equal(search.champion().genome, genomes[expected])
+
+
 def test_a_learner_is_refused():
     with pytest.raises(SettingError, match="learns during its episodes"):
         AskTell(sane_jax.QLearning(), sane_jax.CartPole().observation_space, Discrete(2))

@@ -1,6 +1,7 @@
 """The search without the engine, for users who evaluate networks elsewhere."""
 
-from typing import Any
+from collections import deque
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,14 @@ from sane_jax.training.experiment import Experiment
 from sane_jax.training.loop import Search
 from sane_jax.training.run import Run
 from sane_jax.training.scores import Score
+
+RECENT_SHARE = 0.25  # of the generations so far, among which the champion is picked
+
+
+class _Contender(NamedTuple):
+    generation: int
+    score: float
+    controller: Controller
 
 
 class AskTell:
@@ -60,7 +69,7 @@ class AskTell:
         self.state: SearchState = self._run.search
         self.generations = 0
         self.best_fitness = -np.inf
-        self._champion: Controller | None = None
+        self._recent: deque[_Contender] = deque()  # each is older and better than the next
         self._best: Controller | None = None
         self._asked: tuple[Proposal, np.ndarray] | None = None
 
@@ -94,15 +103,19 @@ class AskTell:
             self.best_fitness, self._best = float(scores.max()), self._controller(best)
         if len(wanted) == 1:  # it had no rival, so the method's own ranking decides
             best = self._search.algorithm.nominate(self._search.encoding, self.state, best)
-        self._champion = self._controller(best)
+            self._recent.clear()
+        while self._recent and self._recent[-1].score <= scores.max():
+            self._recent.pop()
+        self._recent.append(_Contender(self.generations, scores.max(), self._controller(best)))
+        while self._recent[0].generation <= (1 - RECENT_SHARE) * self.generations:
+            self._recent.popleft()
 
     def champion(self) -> Controller:
-        """The best candidate of the latest generation.
+        """The best candidate of the latest quarter of the generations; of equals, the latest.
 
-        Scores are never compared across generations, so they may be noisy, or relative to the
-        other candidates, as in a tournament.
+        Old scores are forgotten, since they mean nothing if they were relative, as in a tournament.
         """
-        return _known(self._champion)
+        return _known(self._recent[0].controller if self._recent else None)
 
     def best(self) -> Controller:
         """The candidate that scored `best_fitness`, for scores that compare across generations."""
