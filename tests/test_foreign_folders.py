@@ -218,6 +218,16 @@ def test_a_sweep_is_resumed_from_its_list_alone(download):
     assert "inside the sweep's" in train("resume=sweep", ok=False).err
 
 
+def test_ones_own_sweep_is_not_ones_own_once_it_has_been_altered(download):
+    train("resume=sweep", "trust=true")
+    path = download / "sweep/sweep.json"
+    jobs = json.loads(path.read_text())["jobs"]
+    jobs[0]["overrides"].append("+hydra.job.env_set.REWARD=${oc.env:TOKEN}")
+    rewrite(path, jobs=jobs)
+    write_project(download, reward="__import__('os').environ.get('REWARD', 1)")
+    assert SECRET not in train("resume=sweep").err
+
+
 def test_a_run_of_the_last_release_is_ones_own_where_it_took_place(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

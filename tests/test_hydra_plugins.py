@@ -1,10 +1,12 @@
 import json
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 import yaml
 from commands import (
+    BRIEF,
     ENDLESS,
     ROOT,
     episodes_saved,
@@ -14,6 +16,7 @@ from commands import (
     started,
     train,
     wait_until,
+    write_project,
 )
 
 
@@ -80,6 +83,22 @@ def test_optuna_finds_the_best_job_in_either_direction(tmp_path, direction):
         before = snapshot(tmp_path / "out/7")
         train("resume=out")
         assert snapshot(tmp_path / "out/7") == before
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_optuna_tunes_a_users_task_in_a_project_that_then_moves(tmp_path, monkeypatch):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    monkeypatch.chdir(write_project(tmp_path / "project"))
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0")
+    search += ("task=lander.py:Lander", "task.bonus=interval(0.5,2)", "hydra.sweep.dir=out")
+    train("-m", *search, *BRIEF)
+    scores = [results(Path("out", job))["runs"][0]["test_fitness"] for job in "0123"]
+    best = yaml.safe_load(Path("out/optimization_results.yaml").read_text())
+    assert best["best_params"]["task.bonus"] == pytest.approx(max(scores) - 1, abs=1e-5)
+
+    monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "moved"))
+    train("resume=out", "max_episodes=60")
+    assert results(Path("out/3"))["max_episodes"] == 60
 
 
 def test_optuna_may_allow_trials_with_bad_settings(tmp_path):

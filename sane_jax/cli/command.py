@@ -14,6 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobStatus, run_job
+from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
@@ -132,4 +133,9 @@ def _with_path_as_typed(argument: str) -> str:
     """Hydra would read 2027_01_04 as a number, and a,b as a sweep."""
     key, _, text = argument.partition("=")
     is_grammar = text in ("", "null") or text[0] in "'\"" or "\\" in text or "${" in text
-    return f"{key}={quoted(text)}" if key.lstrip("+") in _PATH_KEYS and not is_grammar else argument
+    if key.lstrip("+") not in _PATH_KEYS or is_grammar:
+        return argument
+    with contextlib.suppress(HydraException):
+        if OverridesParser.create().parse_override(argument).value() == text:
+            return argument
+    return f"{key}={quoted(text)}"

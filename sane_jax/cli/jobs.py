@@ -84,7 +84,7 @@ class Job(NamedTuple):
                 experiment,
                 self.folder,
                 settings.imported.get(
-                    "init_from", values["init_from"] and Path(values["init_from"])
+                    "init_from", values["init_from"] and Path(str(values["init_from"]))
                 ),
                 resume=self.resumes,
                 checkpoint_seconds=values["checkpoint_seconds"],

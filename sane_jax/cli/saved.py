@@ -36,13 +36,14 @@ def job_settings(config: DictConfig, overrides: Collection[str], started_in: Pat
     leaves, typed = dict(flatten(raw)), set(map(key_of, overrides))
     hidden = set(re.findall(r"[\w.]+", str(raw.pop("from_environment", "")))) - typed
     hidden |= {key for key, x in leaves.items() if _RESOLVER.search(str(x))}
-    for _ in range(2):  # a shorthand, and what refers to the key that reads it
+    for _ in range(2):  # as in algo.inner.x, which reads algo.x, which reads a shorthand
         hidden |= {key for key, x in leaves.items() if hidden & {*REFERENCE.findall(str(x))}}
     values = _map_names(_resolved(raw, config), lambda path, _: _absolute(started_in / path), str)
     return values | {"resume": None, "trust": False, "from_environment": sorted(hidden)}
 
 
 def remember_names(values: Values) -> None:
+    """For settings that have been typed, or have passed as the user's own."""
     _map_names(
         values,
         lambda path, _: trust.remember(path) if path.is_file() else None,
@@ -80,10 +81,10 @@ def as_data(source: str | Values, folder: Path, trusted: bool, **more: Any) -> V
 
     def find_file(saved: Path, is_code: bool) -> str:
         path, is_own = trust.find(Path(_absolute(saved)), Path(_absolute(folder)), saved_in)
-        is_harmless = not is_code and (
-            path.suffix == ".rules" or path.is_dir() or not path.exists()
-        )
-        return str(path) if trusted or is_own or is_harmless else f"{UNNAMED}{path}"
+        # An error about a file of rules quotes a line, which another kind of file must not give.
+        is_harmless = path.suffix == ".rules" or path.is_dir() or not path.exists()
+        is_allowed = trusted or is_own or (is_harmless and not is_code)
+        return str(path) if is_allowed else f"{UNNAMED}{path}"
 
     def find_module(name: str) -> str:
         return name if trusted or trust.was_named(name) else f"{UNNAMED}{name}"
@@ -106,10 +107,9 @@ def _resolved(raw: Values, config: DictConfig) -> Values:
     def resolve(key: str, value: Any) -> Any:
         if not (isinstance(value, str) and "${" in value):
             return value
-        alias = REFERENCE.fullmatch(value)
-        hides_name = _last(key) in _NAMING_KEYS and not (
-            alias and alias[1].endswith(f".{_last(key)}")
-        )
+        # One seed_rules may stand for another, since that one is looked at in its own right.
+        is_alias = REFERENCE.fullmatch(value) and value.endswith(f".{_last(key)}}}")
+        hides_name = _last(key) in _NAMING_KEYS and not is_alias
         if not (_RESOLVER.search(value) or hides_name):
             return value
         found = OmegaConf.select(config, key)

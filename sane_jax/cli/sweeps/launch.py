@@ -1,10 +1,10 @@
 """The work of the checking sweeper and of the batching launcher."""
 
 import copy
-import itertools
+import functools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.plugins.launcher import Launcher
@@ -29,11 +29,12 @@ def sweep_grid(sweep: Sweep, launcher: Launcher, grid: list[Overrides], size: in
     record = sweep.record
     if record.jobs:
         grid = [job["overrides"] if record.is_own else [] for job in record.jobs]
-    jobs = list(itertools.starmap(sweep.plan, enumerate(grid)))
+    jobs = [sweep.plan(number, overrides) for number, overrides in enumerate(grid)]
     if len({job.folder for job in jobs}) < len(jobs):
         raise SettingError("hydra.sweep.subdir", "must give each job a folder of its own.")
-    for job in jobs if sweep.writes and not sweep.resumed else ():
-        check_unused("hydra.sweep.dir", job.folder)
+    if sweep.writes and not sweep.resumed:
+        for job in jobs:
+            check_unused("hydra.sweep.dir", job.folder)
     works = sweep.checked(jobs)
     sweep.jobs = dict(enumerate(jobs))
     record.jobs = record.jobs or [
@@ -45,9 +46,10 @@ def sweep_grid(sweep: Sweep, launcher: Launcher, grid: list[Overrides], size: in
         if not sweep.resumed:
             with atomic_write(sweep.folder / HYDRA_SWEEP_FILE) as file:
                 file.write(OmegaConf.to_yaml(sweep.config))
-    for first in range(0, len(grid), size or len(grid)):
+    size = size if size and size > 0 else len(grid)
+    for first in range(0, len(grid), size):
         try:
-            returns = launcher.launch(grid[first : first + (size or len(grid))], first)
+            returns = launcher.launch(grid[first : first + size], first)
         except (SaneJaxError, OSError):
             raise
         except Exception as error:  # how joblib and submitit tell of a job that was killed
@@ -59,59 +61,70 @@ def sweep_grid(sweep: Sweep, launcher: Launcher, grid: list[Overrides], size: in
 
 def launch_as_batch(sweep: Sweep, numbered: Mapping[int, Overrides]) -> list[JobReturn]:
     jobs = {number: sweep.plan(number, overrides) for number, overrides in numbered.items()}
+    _check_one_process_suffices([*jobs.values(), *sweep.jobs.values()])
     returns = {n: JobReturn(job.overrides, working_dir=str(job.folder)) for n, job in jobs.items()}
-    for name in {name for job in jobs.values() for name in job.environment}:
-        values = {job.environment.get(name) for job in (*jobs.values(), *sweep.jobs.values())}
-        if name.startswith(_READ_ONCE) and len(values) > 1:
-            problem = "can't differ between the jobs of one process. Use hydra/launcher=joblib."
-            raise SettingError(f"hydra.job.env_set.{name}", problem)
     configs, callbacks = {}, sweep.context.callbacks
-    for number, job in jobs.items() if sweep.config.hydra.callbacks else ():
-        config = configs[number] = copy.deepcopy(sweep.compose(number, numbered[number]))
-        config.hydra.runtime.output_dir = str(job.folder)
-        returns[number].cfg = OmegaConf.create(job.settings)
-        with env_override(job.environment):
-            callbacks.on_job_start(config=config, task_function=sweep)
+    if sweep.config.hydra.callbacks:  # only they need each job's whole config
+        for number, job in jobs.items():
+            config = configs[number] = copy.deepcopy(sweep.compose(number, numbered[number]))
+            config.hydra.runtime.output_dir = str(job.folder)
+            returns[number].cfg = OmegaConf.create(job.settings)
+            with env_override(job.environment):
+                callbacks.on_job_start(config=config, task_function=sweep)
 
-    def report(number: int, outcome: "Result | Exception") -> None:
-        job, returned = jobs[number], returns[number]
+    def report(job: Job, outcome: "Result | Exception") -> None:
+        assert job.number is not None
+        returned = returns[job.number]
         if isinstance(outcome, Exception):
             returned.status, returned.return_value = JobStatus.FAILED, job.as_typed(outcome)
         else:
             returned.status = JobStatus.COMPLETED
             returned.return_value = sweep.sign * job.cost(outcome)
         if configs:
-            callbacks.on_job_end(config=configs[number], job_return=returned)
+            callbacks.on_job_end(config=configs[job.number], job_return=returned)
 
-    # With max_failure_rate, Optuna allows trials with bad settings.
-    for number, job in jobs.items() if sweep.config.hydra.sweeper.get("max_failure_rate") else ():
-        try:
-            sweep.checked([job])
-        except SaneJaxError as error:
-            report(number, error)
-    runnable = [job for n, job in jobs.items() if returns[n].status == JobStatus.UNKNOWN]
-    sweep.checked(runnable)
-    groups: dict[tuple[object, ...], list[Job]] = defaultdict(list)
-    for job in runnable:
-        groups[job.value("device"), *job.environment.items(), *user_targets(job.settings)].append(
-            job
-        )
+    if sweep.config.hydra.sweeper.get("max_failure_rate"):  # Optuna then allows bad settings
+        for job in jobs.values():
+            try:
+                sweep.checked([job])
+            except SaneJaxError as error:
+                report(job, error)
+    _train(
+        sweep, [job for n, job in jobs.items() if returns[n].status == JobStatus.UNKNOWN], report
+    )
+    return list(returns.values())
+
+
+def _train(sweep: Sweep, jobs: list[Job], report: Callable[[Job, Any], None]) -> None:
+    """Jobs can share a batch only if they share a device, an environment and the users' files."""
+    sweep.checked(jobs)  # which sets JAX up
 
     from sane_jax.cli.progress import describe_progress, status_line
     from sane_jax.storage.durable import train_each_into_folder
 
-    def progress_line(batch: Sequence) -> str:
-        ended = sum(each.status != JobStatus.UNKNOWN for each in returns.values())
+    groups, ended = defaultdict(list), 0
+    for job in jobs:
+        shared = job.value("device"), *job.environment.items(), *user_targets(job.settings)
+        groups[shared].append(job)
+
+    def count(group: list[Job], index: int, outcome: "Result | Exception") -> None:
+        nonlocal ended
+        ended += 1
+        report(group[index], outcome)
+
+    def observe(batch: Sequence[Any]) -> None:
         span = f"{ended + 1:,} to {ended + len(batch):,} of {len(jobs):,}"
-        return f"Jobs {span}: {describe_progress(batch)}"
+        show(f"Jobs {span}: {describe_progress(batch)}")
 
     with status_line("Compiling") as show:
-        for group in groups.values():
+        for (device, *_), group in groups.items():
             with group[0].running(sweep.code(group[0])):
-                train_each_into_folder(
-                    sweep.checked(group),
-                    lambda index, outcome, group=group: report(group[index].number, outcome),  # type: ignore
-                    device=group[0].value("device"),
-                    observe=lambda batch: show(progress_line(batch)),
-                )
-    return list(returns.values())
+                hear = functools.partial(count, group)
+                train_each_into_folder(sweep.checked(group), hear, device=device, observe=observe)
+
+
+def _check_one_process_suffices(jobs: list[Job]) -> None:
+    for name in {name for job in jobs for name in job.environment if name.startswith(_READ_ONCE)}:
+        if len({job.environment.get(name) for job in jobs}) > 1:
+            problem = "can't differ between the jobs of one process. Give each value its own sweep."
+            raise SettingError(f"hydra.job.env_set.{name}", problem)

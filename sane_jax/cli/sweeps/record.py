@@ -52,7 +52,10 @@ class SweepRecord:
 
     @property
     def fingerprint(self) -> str:
-        return json.dumps([self.arguments, self.started_in, self.init_from_config, self.saved_in])
+        """All that Hydra is given again. The jobs' configs are read as data in any case."""
+        overrides = [job["overrides"] for job in self.jobs or ()]
+        where = self.started_in, self.saved_in
+        return json.dumps([self.arguments, overrides, self.init_from_config, *where])
 
     def save(self, folder: Path) -> None:
         self.saved_in = self.saved_in or trust.place(folder)
