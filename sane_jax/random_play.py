@@ -5,15 +5,16 @@ Their keys are fixed, so what is measured depends on the task alone and not on a
 
 import contextlib
 import functools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from sane_jax.engine.afresh import call_afresh
+from sane_jax import trees
+from sane_jax.engine.afresh import jit_afresh, remembered
 from sane_jax.layouts import as_inputs
 from sane_jax.protocols.policy import Memory, Parameters, Policy, PolicyFunction
 from sane_jax.protocols.task import FAST_KEYS, HostTask, Task, TaskState
@@ -52,13 +53,23 @@ def play_at_random(task: Task, max_steps: int | None = None) -> RandomPlay:
     policy = RandomPolicy(action_space=task.action_space)
     steps = min(max_steps, MOST_STEPS)
     episodes = np.clip(_MOST_NUMBERS // (steps * task.observation_space.size), 2, EPISODES)
-    return jax.device_get(call_afresh(functools.partial(_play, int(episodes), steps), task, policy))
+    play = remembered(
+        (_play, episodes, steps, signature(task, policy)),
+        lambda: jit_afresh(functools.partial(_play, int(episodes), steps)),
+    )
+    return jax.device_get(play(task, policy))
 
 
 def repeats(task: HostTask, play: RandomPlay, max_steps: int | None = None) -> bool:
     """Whether a simulator gives the episodes of `play` again, though in the opposite order."""
     again = _play_on_host(task, _limit(task, max_steps), reversed(range(HOST_EPISODES)))
     return all(np.array_equal(*pair, equal_nan=True) for pair in zip(play, again, strict=True))
+
+
+def signature(*components: Any) -> Hashable:
+    """Equal for components that differ only in their traced numbers, as in a sweep."""
+    leaves, structure = jax.tree.flatten(trees.shapes(components))
+    return structure, tuple(leaves)
 
 
 def _limit(task: Task, max_steps: int | None) -> int:

@@ -12,6 +12,7 @@ from test_export_networks import champion_of
 
 import sane_jax
 from sane_jax import Box, SettingError
+from sane_jax.engine.afresh import unchanging_code
 from sane_jax.protocols.policy import Policy
 from sane_jax.random_play import play_at_random
 
@@ -95,6 +96,25 @@ def test_checks_and_random_play_see_a_task_as_it_is_now():
     shown[0] = lambda state: state + np.random.rand()
     with pytest.raises(SettingError, match="observe differs from one call to the next"):
         sane_jax.check_task(task)
+
+
+def test_the_jobs_of_a_sweep_share_their_traces_but_not_their_values():
+    traces = []
+
+    class Swept(Push):
+        gain: float = 1.0
+
+        def step(self, state, action, key):
+            traces.append(None)
+            return state, jnp.log(self.gain), True
+
+    with unchanging_code():
+        sane_jax.check_task(Swept())
+        traces.clear()
+        sane_jax.check_task(Swept(gain=2.0))
+        with pytest.raises(SettingError, match="a reward of nan"):
+            sane_jax.check_task(Swept(gain=-1.0))
+    assert not traces
 
 
 @pytest.mark.parametrize("place", ["field", "global"])
