@@ -292,7 +292,7 @@ def test_the_exported_champion_drives_gymnasium(cli, folder):
     printed = cli("export", "run=run", "format=numpy", cwd=folder.parent).stdout
     runs = json.loads((folder / "results.json").read_text())["runs"]
     assert f"seed {max(runs, key=lambda run: run['test_return'])['seed']} " in printed
-    assert "chosen on the test starts" in printed
+    assert "chosen on the test" in printed
     assert list(folder.parent.iterdir()) == [folder]
 
     controller = runpy.run_path(folder / "champion.py")["Controller"]()
@@ -307,7 +307,7 @@ def test_the_exported_champion_drives_gymnasium(cli, folder):
 
 def test_a_seed_picks_its_champion(cli, folder, tmp_path):
     printed = cli("export", f"run={folder}", "format=c", "seed=3", cwd=tmp_path).stdout
-    assert "test starts" not in printed
+    assert "chosen on the test" not in printed
     sane_jax.export(sane_jax.load_champions(folder)[3], tmp_path / "champion_3.h")
     assert (folder / "champion_3.h").read_text() == (tmp_path / "champion_3.h").read_text()
 
