@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from sane_jax import trees
+from sane_jax.engine.afresh import call_afresh
 from sane_jax.errors import SettingError
 from sane_jax.policies.libraries import library_of, like
 from sane_jax.policies.modules import Module, built
@@ -101,10 +102,10 @@ def _encoding(algorithm: Algorithm, policy: Policy, parameters: Parameters, key:
         raise SettingError(key, "has no parameters, which leaves nothing to evolve.")
     encoding = algorithm.encoding_for(policy, parameters)
     if encoding is None:
-        problem = f"can't be searched by this {type(algorithm).__name__}, which builds its own."
+        problem = f"this {type(algorithm).__name__} can't search, since it builds its own."
         raise SettingError(key, f"gives a network that {problem} {_ANY_POLICY}")
     return encoding
 
 
 def _encoded(encoding: Encoding, parameters: Parameters) -> Genome:
-    return jax.device_get(jax.jit(type(encoding).encode)(encoding, parameters))
+    return jax.device_get(call_afresh(type(encoding).encode, encoding, parameters))
