@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The fused kernel needs a newer JAX than Python 3.11 gets, and CUDA's libraries take over 4 GB.
+GPU_PYTHON ?= python3.12
+GPU_BIN := .venv-gpu/bin
 
-.PHONY: run test test-showcase lint benchmark benchmark-gpu
+.PHONY: run test test-showcase lint benchmark benchmark-gpu check-gpu
 
 run: .venv/.installed
 	$(BIN)/python scripts/train.py algo=sane pole_length=2.0
@@ -21,8 +24,16 @@ lint: .venv/.installed-lint
 benchmark: .venv/.installed-benchmarks
 	$(BIN)/python benchmarks/main_job.py $(ARGS)
 
-benchmark-gpu: .venv/.installed-cuda .venv/.installed-core-test .venv/.installed-benchmarks
-	$(BIN)/python benchmarks/gpu.py $(ARGS)
+benchmark-gpu: .venv-gpu/.installed
+	$(GPU_BIN)/python benchmarks/gpu.py $(ARGS)
+
+check-gpu: .venv-gpu/.installed
+	$(GPU_BIN)/python benchmarks/check_gpu.py $(ARGS)
+
+.venv-gpu/.installed: pyproject.toml
+	$(GPU_PYTHON) -m venv .venv-gpu
+	$(GPU_BIN)/python -m pip install --quiet --editable '.[cuda,core-test,brax,evosax,gymnax]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -20,6 +20,7 @@ import sane_jax
 
 TARGETS = {"CartPole-v1": 2.0, "Acrobot-v1": 2.0, "MountainCar-v0": 2.0, "Pendulum-v1": 1.0}
 HIDDEN_UNITS = 8
+PEERS = (SNES, SimpleGA)
 
 Timing = tuple[float, float]  # seconds for the run, and the last generation's mean return
 
@@ -32,7 +33,6 @@ def sane_jax_run(name: str, size: int, generations: int) -> Callable[[int], Timi
             goal="first_success",  # with no target, every episode of the budget is search
             max_episodes=size * generations,
             seed=seed,
-            device="cpu",
         )
         return result.seconds.search, float(result.history.generations.mean_fitness[-1])
 
@@ -60,7 +60,7 @@ def evosax_run(name: str, size: int, generations: int, kind: type) -> Callable[[
             state = algorithm.init(key, example, params)
         return jax.lax.scan(generation, state, jax.random.split(key, (generations, 3)))[1]
 
-    options = {"xla_cpu_prefer_vector_width": 512}
+    options = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
     compiled = jax.jit(whole_run, compiler_options=options).lower(jax.random.key(0)).compile()
 
     def run(seed: int) -> Timing:
@@ -85,7 +85,7 @@ def main() -> None:
     rows = []
     for name in arguments.names:
         shape = (name, arguments.population, arguments.generations)
-        runs = [sane_jax_run(*shape), *(evosax_run(*shape, kind) for kind in (SNES, SimpleGA))]
+        runs = [sane_jax_run(*shape), *(evosax_run(*shape, kind) for kind in PEERS)]
         timings = jnp.array([[run(seed) for run in runs] for seed in range(arguments.seeds)])
         seconds, returns = timings.mean(axis=0).T
         ours, theirs = 1e3 * jnp.array([seconds[0], seconds[1:].min()]) / arguments.generations

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import jax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
 from sane_jax.engine.compiler import jaxprs
@@ -65,6 +65,12 @@ class Backend(abc.ABC):
     def materialize(self, tree: Any) -> Any:
         """Keeps the compiler from working the values out again for each of their users."""
         return tree
+
+    def either(
+        self, test: Bool[Array, ""], if_true: Callable[[], Any], if_false: Callable[[], Any]
+    ) -> Any:
+        """A choice between two cheap results. A branch would make a card wait for the host."""
+        return trees.select(test, if_true(), if_false())
 
     def store(self, slots: Any, places: Any, block: Any, count: Int[Array, ""]) -> Any:
         """The slots with a block put back. Only `count` of its lanes have a place among them."""

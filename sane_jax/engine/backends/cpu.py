@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
 from sane_jax.engine.backends.devices import usable_cores
@@ -86,6 +86,11 @@ class CPU(Backend):
 
     def materialize(self, tree: Any) -> Any:
         return single_function.materialize(tree)
+
+    def either(
+        self, test: Bool[Array, ""], if_true: Callable[[], Any], if_false: Callable[[], Any]
+    ) -> Any:
+        return lax.cond(test, if_true, if_false)
 
     def store(self, slots: Any, places: Any, block: Any, count: Int[Array, ""]) -> Any:
         # One loop for all the arrays, which unlike their scatters can join a single function.

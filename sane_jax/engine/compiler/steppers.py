@@ -150,6 +150,7 @@ def _repeated(step: Callable[[Any], Any], per_trip: int = 1) -> Callable[[Any, A
         return carry[0] + per_trip, carried
 
     # In one function, a fori_loop keeps its body as a call, and hands it every array at every step.
+    @jax.named_scope(f"steps_of_{per_trip}")  # by which the loop is found in compiled code
     def advance(carried: Any, steps: Any) -> Any:
         return lax.while_loop(lambda carry: carry[0] < steps, trip, (jnp.int32(0), carried))[1]
 

@@ -46,7 +46,9 @@ def play_round(
     genomes = chosen.reshape(-1, starts).any(axis=1)
     count = starts * genomes.sum(dtype=jnp.int32)
 
-    def play_in_blocks_of(lanes: int) -> tuple[Slots, Array]:
+    def play_in_blocks_of(
+        lanes: int, genomes: Array, start: tuple[Slots, Array]
+    ) -> tuple[Slots, Array]:
         # With one block, regrouping helps only the runs that wait for their next batch.
         unhurried = (count <= lanes) & (age == OLD_AGE)
         patience = Patience(jnp.int32(2 * lanes * REGROUPING_COST) * unhurried, age)
@@ -60,16 +62,15 @@ def play_round(
             slots, steps = _play_block(layout, functions, jobs, batches, carry[0], index, patience)
             return slots, carry[1] + steps + REGROUPING_COST
 
-        return for_each_block(genomes, lanes // starts, play, (slots, jnp.int32(0)))
+        return for_each_block(genomes, lanes // starts, play, start)
 
-    if layout.few_lanes == layout.lanes:
-        played, steps = play_in_blocks_of(layout.lanes)
-    else:
-        played, steps = lax.cond(
-            count <= layout.few_lanes,
-            lambda: play_in_blocks_of(layout.few_lanes),
-            lambda: play_in_blocks_of(layout.lanes),
-        )
+    played, steps = slots, jnp.int32(0)
+    if layout.few_lanes < layout.lanes:
+        # One loop after another, of which only one has work. A branch would copy all the slots.
+        few = count <= layout.few_lanes
+        played, steps = play_in_blocks_of(layout.few_lanes, genomes & few, (played, steps))
+        genomes &= ~few
+    played, steps = play_in_blocks_of(layout.lanes, genomes, (played, steps))
     if layout.replicas > 1:
         played = jax.tree.map(lambda leaf: _from_owners(leaf, layout.replicas, starts), played)
         steps = lax.pmax(steps, DEVICE_AXIS)
@@ -92,7 +93,7 @@ def _choose(
         all_fit = slots.running.sum() <= layout.few_lanes  # so the old ones ride for free
         return jnp.where(all_fit, slots.running, young), jnp.int32(OLD_AGE)
 
-    return lax.cond(young.any(), young_first, oldest_first)
+    return layout.backend.either(young.any(), young_first, oldest_first)
 
 
 def _from_owners(leaf: Array, devices: int, starts: int) -> Array:
@@ -117,12 +118,13 @@ def _play_block(
     real = index < slots.running.size
     players, episodes = _gather(layout, functions, jobs, batches, slots.episodes, index, real)
 
-    def reset(players: Player, episodes: Episode) -> Episode:
+    def reset() -> Episode:
         choose = stepper.vmap(lambda new, old: trees.select(old.steps == 0, new, old))
         return choose(stepper.play(functions.reset, players), episodes)
 
+    # A kernel's burst is long enough for its block to be reset whether it needs it or not.
     fresh = jnp.any(episodes.steps == 0)
-    episodes = lax.cond(fresh, reset, lambda _, episodes: episodes, players, episodes)
+    episodes = reset() if stepper.stops_by_itself else lax.cond(fresh, reset, lambda: episodes)
     episodes, steps = burst(layout, functions.step, players, episodes, patience)
     running = players.is_running(episodes)
     verdicts = stepper.play(functions.judge, players, episodes)

@@ -45,7 +45,10 @@ def _last_at_most(
         return lax.select(trees.gather(ascending, tried) <= values, tried, found)
 
     halvings = (len(ascending) - 1).bit_length()
-    return lax.fori_loop(np.int32(0), np.int32(halvings), narrow, jnp.zeros_like(values))
+    unroll = len(values) > _WORD  # blocks so wide are a GPU's, where each trip is a launch
+    return lax.fori_loop(
+        np.int32(0), np.int32(halvings), narrow, jnp.zeros_like(values), unroll=unroll
+    )
 
 
 def _nth_set_bit(words: UInt32[Array, " width"], n: Int[Array, " width"]) -> Int[Array, " width"]:
