@@ -2,6 +2,7 @@
 
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from commands import BRIEF, command, results, train, write_project
@@ -80,7 +81,7 @@ def test_a_module_is_refined_from_its_own_weights_and_then_needs_no_file(tmp_pat
     network = "policy=nets.py:Pilot", "policy.bias=false", "init_from=nets.py:TUNED"
     train("task=lander.py", *BRIEF, *network, "hydra.run.dir=out")
     # Every genome scores alike, so the first champion stands.
-    np.testing.assert_array_equal(champion("out").genome.ravel(), [3, -4])
+    np.testing.assert_array_equal(jax.tree.leaves(champion("out").parameters), [[[3, -4]]])
 
     path.write_text(MODULES.partition("TUNED")[0])
     train("resume=out", "max_episodes=60")

@@ -18,6 +18,9 @@ from commands import (
 )
 
 import sane_jax
+from sane_jax.cli import reproduce
+from sane_jax.papers.study import Study
+from sane_jax.report.page import Page
 
 SETTINGS = ("runs=3", "pole_length=0.75", "algo.mutation_rate=0.002", "seed=5")
 
@@ -123,6 +126,15 @@ def test_a_run_survives_sigkill_and_sigterm(tmp_path):
     train("resume=run", budget)
     train(*ENDLESS, budget, "hydra.run.dir=unbroken")
     assert outcome(folder) == outcome(tmp_path / "unbroken")
+
+
+def test_a_run_of_a_reproduction_resumes_like_any_other(tmp_path):
+    task = sane_jax.CartPole(pole_length=2)
+    experiment = sane_jax.Experiment(algorithm=sane_jax.SANE(), task=task, max_episodes=200)
+    Study(tmp_path, Page(""), config_of=reproduce._config_of).train("", {"part": experiment})
+    train("resume=part", "max_episodes=400")
+    train("pole_length=2", "max_episodes=400", "hydra.run.dir=unbroken")
+    assert outcome(tmp_path / "part") == outcome(tmp_path / "unbroken")
 
 
 RELEASED = ROOT / "tests" / "version_1"

@@ -117,9 +117,9 @@ def _train(sweep: Sweep, jobs: list[Job], report: Callable[[Job, Any], None]) ->
         show(f"Jobs {span}: {describe_progress(batch)}")
 
     with status_line("Compiling") as show:
-        for (device, *_), group in groups.items():
+        for group in groups.values():
             with group[0].running(sweep.code(group[0])):
-                hear = functools.partial(count, group)
+                hear, device = functools.partial(count, group), group[0].value("device")
                 train_each_into_folder(sweep.checked(group), hear, device=device, observe=observe)
 
 
