@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sane_jax.engine.tracing import unchanging_code
+from sane_jax.engine.afresh import unchanging_code
 from sane_jax.protocols.algorithm import Algorithm
 from sane_jax.protocols.task import Task
 from sane_jax.training.experiment import Experiment

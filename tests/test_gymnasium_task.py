@@ -69,8 +69,7 @@ def test_nested_observations_and_shifted_actions_train_and_resume():
     assert Dials.open_copies == 0
 
     early = sane_jax.train(ALGORITHM, DIALS, max_episodes=100, **settings)
-    progress = Progress(whole.experiment)
-    progress.state, progress.begun[:] = early.state, True
+    progress = Progress(whole.experiment, early.state)
     [(_, resumed)] = continue_training([progress])
     jax.tree.map(np.testing.assert_array_equal, resumed.state, whole.state)
 

@@ -103,7 +103,7 @@ class Job(NamedTuple):
 
         from sane_jax.cli.progress import describe_progress, status_line
         from sane_jax.cli.summary import summarize
-        from sane_jax.engine.tracing import unchanging_code
+        from sane_jax.engine.afresh import unchanging_code
         from sane_jax.storage.durable import train_into_folders
 
         with unchanging_code(), Settings(self._needed_settings, ()).naming_keys():

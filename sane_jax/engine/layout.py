@@ -5,11 +5,9 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-import jax
 from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
-from sane_jax.engine.compiler import jaxprs
 from sane_jax.engine.compiler.steppers import Stepper
 from sane_jax.engine.tracing import TracedJob
 
@@ -75,13 +73,3 @@ class Backend(abc.ABC):
     def store(self, slots: Any, places: Any, block: Any, count: Int[Array, ""]) -> Any:
         """The slots with a block put back. Only `count` of its lanes have a place among them."""
         return trees.put(slots, places, block)
-
-
-def lane_bytes(job: TracedJob) -> tuple[int, int]:
-    """What one episode keeps, and about the most that it needs while it is reset and stepped."""
-    kept = trees.count_bytes((job.shapes.player, job.shapes.episode))
-    return kept, 2 * (kept + max(map(jaxprs.largest_array_bytes, job.functions.of_an_episode)))
-
-
-def genomes_per_batch(job: TracedJob) -> int:
-    return jax.tree.leaves(job.shapes.batch.genomes)[0].shape[0]

@@ -10,7 +10,6 @@ import numpy as np
 from sane_jax import trees
 from sane_jax.component import Component
 from sane_jax.engine.afresh import remembered
-from sane_jax.engine.afresh import unchanging_code as unchanging_code
 from sane_jax.engine.compiler import jaxprs, lanes, unroll
 from sane_jax.engine.compiler.data import Data, fill_in, with_data, without_data
 from sane_jax.engine.compiler.digest import Digest, digest
@@ -36,6 +35,14 @@ class Shapes(NamedTuple):
     @property
     def slots(self) -> int:
         return self.batch.step_limits.shape[0]
+
+    @property
+    def genomes(self) -> int:
+        return jax.tree.leaves(self.batch.genomes)[0].shape[0]
+
+    @property
+    def episode_bytes(self) -> int:
+        return trees.count_bytes((self.player, self.episode))
 
     @property
     def outcomes(self) -> Outcomes:
@@ -103,6 +110,16 @@ class TracedJob:
     @property
     def record(self) -> Record:
         return self._conclude.outputs[1]
+
+    @functools.cached_property
+    def lane_bytes(self) -> int:
+        """About the most that one episode needs while it is reset and stepped."""
+        largest = max(map(jaxprs.largest_array_bytes, self.functions.of_an_episode))
+        return 2 * (self.shapes.episode_bytes + largest)
+
+    @functools.cached_property
+    def step_equations(self) -> int:
+        return sum(1 for _ in jaxprs.equations(self.functions.step.jaxpr))
 
     @functools.cached_property
     def allows_lanes_last(self) -> bool:
@@ -175,7 +192,7 @@ def stack_jobs(jobs: Sequence[AnyJob]) -> AnyJob:
     return trees.stack_on_host([_without_fields(job, Data()) for job in jobs])
 
 
-def _without_fields(job: Job, fields: Data) -> Job:
+def _without_fields(job: AnyJob, fields: Data) -> AnyJob:
     def is_task(node: Any) -> bool:
         return isinstance(node, Task)
 

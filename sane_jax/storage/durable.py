@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from sane_jax.engine.tracing import unchanging_code
+from sane_jax.engine.afresh import unchanging_code
 from sane_jax.storage.run_folder import FolderJob, RunFolder
 from sane_jax.storage.signals import SignalGuard
 from sane_jax.training.progress import Progress

@@ -10,10 +10,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sane_jax import trees
 from sane_jax.component import Component, setting
+from sane_jax.engine.afresh import unchanging_code
 from sane_jax.engine.backends.devices import find_devices
 from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Batch, Outcomes, Runner
-from sane_jax.engine.tracing import stack_jobs, trace_job, unchanging_code
+from sane_jax.engine.tracing import stack_jobs, trace_job
 from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
 from sane_jax.protocols.algorithm import Encoding, Genome

@@ -11,9 +11,9 @@ from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
 from sane_jax.engine.backends.devices import usable_cores
-from sane_jax.engine.compiler import jaxprs, single_function
+from sane_jax.engine.compiler import single_function
 from sane_jax.engine.compiler.steppers import Hoisted, LanesLast, Plain, Stepper, Unrolled
-from sane_jax.engine.layout import Backend, Layout, genomes_per_batch, lane_bytes
+from sane_jax.engine.layout import Backend, Layout
 from sane_jax.engine.tracing import TracedJob
 
 COMPILER_OPTIONS: dict[str, Any] = {
@@ -51,16 +51,17 @@ class CPU(Backend):
     compiler_options = COMPILER_OPTIONS
 
     def layout(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Layout:
-        shapes, step = job.shapes, job.functions.step
-        kept, peak = lane_bytes(job)
-        lanes = _power_of_two(min(max(_CACHE_BYTES // kept, 8), _BLOCK_BYTES // peak))
-        equations = sum(1 for _ in jaxprs.equations(step.jaxpr))
-        small = job.allows_lanes_last and lanes == _LANES and equations < _MOST_SMALL_EQUATIONS
+        shapes = job.shapes
+        cached = max(_CACHE_BYTES // shapes.episode_bytes, 8)
+        lanes = _power_of_two(min(cached, _BLOCK_BYTES // job.lane_bytes))
+        small = (
+            job.allows_lanes_last and lanes == _LANES and job.step_equations < _MOST_SMALL_EQUATIONS
+        )
         unrolled = kernel != "plain" and job.can_unroll
         stepper: Stepper = Unrolled() if unrolled else LanesLast() if small else Hoisted()
 
         # A lone learner's table fills the vector units by itself, and lanes would mostly idle.
-        lone = genomes_per_batch(job) <= 2  # with the candidate for champion
+        lone = shapes.genomes <= 2  # with the candidate for champion
         if small and lone and trees.count_bytes(shapes.episode.memory) >= 1_024:
             lanes = 1
         elif unrolled and shapes.job.ends_alone:

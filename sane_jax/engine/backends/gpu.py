@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from sane_jax import trees
 from sane_jax.engine.compiler.fused import Fused
 from sane_jax.engine.compiler.steppers import Hoisted, Plain, Stepper, Unrolled
-from sane_jax.engine.layout import Backend, Layout, lane_bytes
+from sane_jax.engine.layout import Backend, Layout
 from sane_jax.engine.tracing import TracedJob
 
 _LANES = 2**18  # an H100 keeps about this many threads resident
@@ -32,7 +32,7 @@ class GPU(Backend):
         cohort_size = min(most_runs, _rounded_up(-(-runs // cohorts)))
 
         granule, all_slots = stepper.granule, -(-cohort_size * shapes.slots // replicas)
-        most_lanes = max(1, min(_LANES, room // lane_bytes(job)[1]))
+        most_lanes = max(1, min(_LANES, room // job.lane_bytes))
         blocks = -(-all_slots // most_lanes)
         lanes = granule * -(-all_slots // (blocks * granule))
         few_lanes = granule * -(-max(cohort_size, _LANES // 16) // granule)
