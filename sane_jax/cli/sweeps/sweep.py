@@ -78,8 +78,8 @@ class Sweep:
             if job.number not in self._checked:
                 job.set_up(runs_here=self.runs_here)
                 if not self._checked:
-                    tracing = importlib.import_module("sane_jax.engine.tracing")
-                    self.until_end.enter_context(tracing.unchanging_code())
+                    afresh = importlib.import_module("sane_jax.engine.afresh")
+                    self.until_end.enter_context(afresh.unchanging_code())
                 self._checked[job.number] = job.checked(self.code(job), runs_here=self.runs_here)
         return [self._checked[job.number] for job in jobs]
 
