@@ -42,7 +42,7 @@ def export(champion: Controller, path: str | Path) -> dict[str, str]:
     own = champion.policy
     policy = own.name if isinstance(own, Recorded) else type(own).__name__
     try:
-        program = capture(champion)
+        computation = capture(champion)
     except UntranslatableError as error:
         raise SaneJaxError(
             f"The {policy} policy can't be exported to {formats[path.suffix]}: it {error}. "
@@ -50,10 +50,10 @@ def export(champion: Controller, path: str | Path) -> dict[str, str]:
         ) from None
     writer = importlib.import_module(f"{__name__}.to_{formats[path.suffix]}")
     title = f"{_SIGNATURE}: the {_identifier(policy)} of seed {champion.seed:d}."
-    contents = writer.write(program, _identifier(path.stem), title)
+    contents = writer.write(computation, _identifier(path.stem), title)
     with atomic_write(path, "wb") as file:
         file.write(contents)
-    return describe(program)
+    return describe(computation)
 
 
 def _identifier(text: str) -> str:

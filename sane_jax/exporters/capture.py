@@ -8,15 +8,15 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from sane_jax.engine.compiler import jaxprs
+from sane_jax.exporters.computation import Computation, Vector, in_order
 from sane_jax.exporters.graph import Cells
 from sane_jax.exporters.operations import UntranslatableError
-from sane_jax.exporters.program import Program, Vector, in_order
 from sane_jax.exporters.translate import Translator
 from sane_jax.layouts import ArrayLayout
 from sane_jax.training.controller import Controller
 
 
-def capture(champion: Controller) -> Program:
+def capture(champion: Controller) -> Computation:
     if champion.interface is None:
         raise UntranslatableError("is not a network")
     reads, gives = champion.interface.observation, champion.interface.action
@@ -58,7 +58,7 @@ def capture(champion: Controller) -> Program:
         next_memory = graph.vector(Cells(next_ids))
     result = traced.outputs[0]
     plain = ArrayLayout(result.shape, dtype.name if result.dtype.kind == "f" else "int64")
-    return Program(
+    return Computation(
         steps=in_order(filter(None, [action, next_memory])),
         action=action,
         next_memory=next_memory,

@@ -1,16 +1,16 @@
-"""A program's inputs and outputs in words."""
+"""A computation's inputs and outputs in words."""
 
 import re
 import textwrap
 
-from sane_jax.exporters.program import Program
+from sane_jax.exporters.computation import Computation
 from sane_jax.layouts import ArrayLayout, Layout
 
 
-def describe(program: Program) -> dict[str, str]:
-    arrays = [array for _, array in program.action_layout.arrays()]
+def describe(computation: Computation) -> dict[str, str]:
+    arrays = [array for _, array in computation.action_layout.arrays()]
     action = "within the task's bounds"
-    if program.discrete:
+    if computation.discrete:
         starts = {first for array in arrays for first in array.start or (0,)}
         action = f"whole, from {min(starts)}" if len(starts) == 1 else f"whole, {action}"
     elif not any(array.choices for array in arrays):
@@ -22,28 +22,30 @@ def describe(program: Program) -> dict[str, str]:
         return f"{count} number{'s' * (count > 1)}: {meaning}" if count else "none"
 
     words = {
-        "observation": numbers(program.observation_size, "as the task shows them, unscaled"),
-        "inputs": ", ".join(list_inputs(program)),
-        "memory": numbers(program.memory_size, memory),
-        "noise": numbers(program.noise_size, noise),
-        "action": numbers(program.action.size, action),
+        "observation": numbers(computation.observation_size, "as the task shows them, unscaled"),
+        "inputs": ", ".join(list_inputs(computation)),
+        "memory": numbers(computation.memory_size, memory),
+        "noise": numbers(computation.noise_size, noise),
+        "action": numbers(computation.action.size, action),
     }
-    if not isinstance(program.action_layout, ArrayLayout) or len(arrays[0].shape) > 1:
-        words["outputs"] = ", ".join(_list_arrays(program.action_layout, "action"))
+    if not isinstance(computation.action_layout, ArrayLayout) or len(arrays[0].shape) > 1:
+        words["outputs"] = ", ".join(_list_arrays(computation.action_layout, "action"))
     return words
 
 
-def list_inputs(program: Program) -> list[str]:
+def list_inputs(computation: Computation) -> list[str]:
     """Each input's place and name, or else the places of each array."""
-    if len(program.observation_names) == program.observation_size:
-        return [f"{place} {_plain(name)}" for place, name in enumerate(program.observation_names)]
-    return _list_arrays(program.observation_layout, "observation")
+    if len(computation.observation_names) == computation.observation_size:
+        return [
+            f"{place} {_plain(name)}" for place, name in enumerate(computation.observation_names)
+        ]
+    return _list_arrays(computation.observation_layout, "observation")
 
 
-def summary(program: Program) -> str:
+def summary(computation: Computation) -> str:
     return "\n".join(
         textwrap.fill(words, 92, initial_indent=f"{name:<13}", subsequent_indent=" " * 13)
-        for name, words in describe(program).items()
+        for name, words in describe(computation).items()
     )
 
 

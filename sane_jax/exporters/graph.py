@@ -1,8 +1,8 @@
-"""Building a program's steps from operations on arrays of any shape.
+"""Building a computation's steps from operations on arrays of any shape.
 
 An array that depends on the inputs is held as `Cells`: for each of its elements, a number that
 says where in which vector it lies. Reshaping, slicing and broadcasting then move those numbers
-about, and leave a step in the program only where arithmetic needs the elements side by side.
+about, and leave a step in the computation only where arithmetic needs the elements side by side.
 """
 
 import dataclasses
@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from jaxtyping import Float, Int
 
+from sane_jax.exporters.computation import Matmul, Vector, View
 from sane_jax.exporters.operations import REWRITES
-from sane_jax.exporters.program import Matmul, Vector, View
 
 _NEUTRAL = {"add": 0, "mul": 1}
 _SMALL_TABLE = 256  # numbers, which take less room than the code that would spare them

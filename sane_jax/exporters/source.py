@@ -6,30 +6,30 @@ import textwrap
 
 import numpy as np
 
+from sane_jax.exporters.computation import Computation, Vector
 from sane_jax.exporters.operations import ELEMENTWISE
-from sane_jax.exporters.program import Program, Vector
 
 LINE_LENGTH = 100
 _LONGEST_FOLDED = 50
 
 
 class Listing(abc.ABC):
-    """A program's tables and statements, in the language of a subclass."""
+    """A computation's tables and statements, in the language of a subclass."""
 
-    def __init__(self, program: Program) -> None:
-        self.dtype = program.dtype
+    def __init__(self, computation: Computation) -> None:
+        self.dtype = computation.dtype
         self.tables: list[str] = []
         self.statements: list[str] = []
         self._names: dict[Vector, str] = {}
         self._folded: dict[Vector, str] = {}
         self._counts: collections.Counter[str] = collections.Counter()
         users = collections.defaultdict(list)
-        for vector in program.steps:
+        for vector in computation.steps:
             for operand in vector.operands:
                 users[operand].append(vector.op in ELEMENTWISE)
-        for result in filter(None, (program.action, program.next_memory)):
+        for result in filter(None, (computation.action, computation.next_memory)):
             users[result].append(False)
-        for vector in program.steps:
+        for vector in computation.steps:
             self._write(vector, users[vector] == [True])
 
     def name(self, vector: Vector) -> str:

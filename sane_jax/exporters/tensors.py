@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and pooling, each brought to the one form that programs have."""
+"""Matrix products, convolutions and pooling, each brought to the one form that writers spell."""
 
 import math
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from jax import lax
 
+from sane_jax.exporters.computation import Matmul, Vector, Window
 from sane_jax.exporters.graph import Cells, Graph, Value, contents, transposed
 from sane_jax.exporters.operations import UntranslatableError
-from sane_jax.exporters.program import Matmul, Vector, Window
 
 
 def dot_general(graph: Graph, left: Value, right: Value, params: Mapping[str, Any]) -> Value:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sane_jax.exporters.computation import Computation, Matmul, Vector, View, Window
 from sane_jax.exporters.description import summary
 from sane_jax.exporters.operations import ELEMENTWISE
-from sane_jax.exporters.program import Matmul, Program, Vector, View, Window
 from sane_jax.exporters.source import Listing
 
 _HEADER = """\
@@ -26,10 +26,10 @@ _HEADER = """\
 #include <math.h>
 #include <string.h>
 
-#define {NAME}_OBSERVATION_SIZE {program.observation_size}
-#define {NAME}_MEMORY_SIZE {program.memory_size}
-#define {NAME}_NOISE_SIZE {program.noise_size}
-#define {NAME}_ACTION_SIZE {program.action.size}
+#define {NAME}_OBSERVATION_SIZE {computation.observation_size}
+#define {NAME}_MEMORY_SIZE {computation.memory_size}
+#define {NAME}_NOISE_SIZE {computation.noise_size}
+#define {NAME}_ACTION_SIZE {computation.action.size}
 
 typedef {real} {name}_real;
 typedef {action_type} {name}_action;
@@ -49,26 +49,28 @@ static inline void {name}_act(
 """
 
 
-def write(program: Program, name: str, title: str) -> bytes:
-    listing = _C(program)
-    action = f"({name}_action){listing.element(program.action)}"
-    listing.each(program.action.size, f"action[i] = {action};")
+def write(computation: Computation, name: str, title: str) -> bytes:
+    listing = _C(computation)
+    action = f"({name}_action){listing.element(computation.action)}"
+    listing.each(computation.action.size, f"action[i] = {action};")
     reset = "(void)memory;"
-    if program.next_memory:
-        size = f"{program.memory_size} * sizeof *memory"
-        listing.statements.append(f"memmove(memory, {listing.name(program.next_memory)}, {size});")
-        initial = listing.declaration("initial", program.initial_memory)
+    if computation.next_memory:
+        size = f"{computation.memory_size} * sizeof *memory"
+        listing.statements.append(
+            f"memmove(memory, {listing.name(computation.next_memory)}, {size});"
+        )
+        initial = listing.declaration("initial", computation.initial_memory)
         reset = f"{initial}\nmemcpy(memory, initial, sizeof initial);"
-    read = {vector.data for vector in program.steps if vector.op == "input"}
+    read = {vector.data for vector in computation.steps if vector.op == "input"}
     unused = [f"(void){each};" for each in ("observation", "memory", "noise") if each not in read]
     body = [*listing.tables, *listing.workspace(), *unused, *listing.statements]
     return _HEADER.format(
         title=title,
-        summary=textwrap.indent(summary(program), " * "),
+        summary=textwrap.indent(summary(computation), " * "),
         name=name,
         NAME=name.upper(),
-        program=program,
-        action_type="int" if program.discrete else listing.real,
+        computation=computation,
+        action_type="int" if computation.discrete else listing.real,
         real=listing.real,
         reset=textwrap.indent(reset, "    "),
         act=textwrap.indent("\n".join(body), "    "),
@@ -76,10 +78,12 @@ def write(program: Program, name: str, title: str) -> bytes:
 
 
 class _C(Listing):
-    def __init__(self, program: Program) -> None:
-        self.real, self._suffix = ("float", "f") if program.dtype == np.float32 else ("double", "")
+    def __init__(self, computation: Computation) -> None:
+        self.real, self._suffix = (
+            ("float", "f") if computation.dtype == np.float32 else ("double", "")
+        )
         self._sizes: dict[str, int] = {}
-        super().__init__(program)
+        super().__init__(computation)
 
     def template(self, op: str) -> str:
         return ELEMENTWISE[op].c.replace("{f}", self._suffix).replace("{real}", self.real)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sane_jax.exporters.computation import Computation, Vector
 from sane_jax.exporters.description import list_inputs, summary
 from sane_jax.exporters.operations import ELEMENTWISE
-from sane_jax.exporters.program import Program, Vector
 from sane_jax.exporters.source import LINE_LENGTH, Listing
 from sane_jax.layouts import ArrayLayout, Layout
 
@@ -25,9 +25,9 @@ _MODULE = '''\
 {imports}import numpy as np
 {helpers}
 
-REAL = np.{program.dtype}
-OBSERVATION_SIZE = {program.observation_size}
-NOISE_SIZE = {program.noise_size}
+REAL = np.{computation.dtype}
+OBSERVATION_SIZE = {computation.observation_size}
+NOISE_SIZE = {computation.noise_size}
 INPUTS = {inputs!r}
 {tables}
 
@@ -94,22 +94,24 @@ def convolve(x, kernels, features, groups):
 _IMPORTS = {"base64": "base64.b64decode(", "math": "math.erf"}
 
 
-def write(program: Program, name: str, title: str) -> bytes:
-    listing = _NumPy(program)
-    action = _action(program.action_layout, _pieces(program, listing.name(program.action)))
-    next_memory = listing.name(program.next_memory) if program.next_memory else "memory"
-    listing.table("initial_memory", program.initial_memory)
-    reading = _reading(program.observation_layout)
+def write(computation: Computation, name: str, title: str) -> bytes:
+    listing = _NumPy(computation)
+    action = _action(
+        computation.action_layout, _pieces(computation, listing.name(computation.action))
+    )
+    next_memory = listing.name(computation.next_memory) if computation.next_memory else "memory"
+    listing.table("initial_memory", computation.initial_memory)
+    reading = _reading(computation.observation_layout)
     code = "\n".join([reading, *listing.tables, *listing.statements])
     helpers = "".join(f"\n{source}" for each, source in _HELPERS.items() if f"{each}(" in code)
     imports = [f"import {each}\n" for each, use in _IMPORTS.items() if use in code + helpers]
     return _MODULE.format(
         title=title,
-        summary=summary(program),
-        program=program,
+        summary=summary(computation),
+        computation=computation,
         imports="".join(imports) + "\n" * bool(imports),
         helpers=helpers,
-        inputs=list_inputs(program),
+        inputs=list_inputs(computation),
         tables="\n".join(listing.tables),
         reading=textwrap.indent(reading, "    "),
         statements=textwrap.indent("\n".join(listing.statements), "    "),
@@ -137,9 +139,9 @@ def _reading(layout: Layout) -> str:
     return f"{condition}\n    observation = np.concatenate([\n{lines}    ])"
 
 
-def _pieces(program: Program, action: str) -> Iterator[str]:
+def _pieces(computation: Computation, action: str) -> Iterator[str]:
     first = 0
-    for _, array in program.action_layout.arrays():
+    for _, array in computation.action_layout.arrays():
         if array.shape:
             numbers = f"{action}[{first}:{first + array.count}]"
             yield f"{numbers}.reshape({array.shape}).astype({array.dtype!r})"

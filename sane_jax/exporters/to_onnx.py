@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sane_jax.errors import SaneJaxError
+from sane_jax.exporters.computation import Computation, Matmul, Vector, View, Window
 from sane_jax.exporters.description import list_inputs, summary
 from sane_jax.exporters.operations import COMPARISONS, ELEMENTWISE
-from sane_jax.exporters.program import Matmul, Program, Vector, View, Window
 
 try:
     from onnx import TensorProto, checker, helper, numpy_helper
@@ -24,25 +24,28 @@ IR_VERSION = 8
 _SINGLE_ONLY = {"Atan", "Conv", "Erf"}
 
 
-def write(program: Program, name: str, title: str) -> bytes:
-    builder = _Builder(program.dtype)
-    inputs = builder.read_observation(program)
-    for vector in program.steps:
+def write(computation: Computation, name: str, title: str) -> bytes:
+    builder = _Builder(computation.dtype)
+    inputs = builder.read_observation(computation)
+    for vector in computation.steps:
         builder.add(vector)
-    outputs = builder.write_action(program)
-    if program.next_memory:
-        builder.node("Identity", builder.batched(program.next_memory), name="next_memory")
-        outputs.append(_batch_of("next_memory", program.dtype, (program.memory_size,)))
-    sizes = {"memory": program.memory_size, "noise": program.noise_size}
-    inputs += [_batch_of(each, program.dtype, (size,)) for each, size in sizes.items() if size]
+    outputs = builder.write_action(computation)
+    if computation.next_memory:
+        builder.node("Identity", builder.batched(computation.next_memory), name="next_memory")
+        outputs.append(_batch_of("next_memory", computation.dtype, (computation.memory_size,)))
+    sizes = {"memory": computation.memory_size, "noise": computation.noise_size}
+    inputs += [_batch_of(each, computation.dtype, (size,)) for each, size in sizes.items() if size]
     model = helper.make_model(
         helper.make_graph(builder.nodes, name, inputs, outputs, builder.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="sane_jax",
-        doc_string=f"{title}\n\n{summary(program)}",
+        doc_string=f"{title}\n\n{summary(computation)}",
     )
-    properties = {"initial_memory": program.initial_memory.tolist(), "inputs": list_inputs(program)}
+    properties = {
+        "initial_memory": computation.initial_memory.tolist(),
+        "inputs": list_inputs(computation),
+    }
     helper.set_model_props(model, {key: json.dumps(value) for key, value in properties.items()})
     checker.check_model(model, full_check=True)
     return model.SerializeToString()
@@ -75,18 +78,18 @@ class _Builder:
         self.nodes.append(helper.make_node(op, inputs, [name], **attributes))
         return self._cast(name, self._dtype) if narrowed else name
 
-    def read_observation(self, program: Program) -> list[Any]:
+    def read_observation(self, computation: Computation) -> list[Any]:
         """The model has an input for each of the observation's arrays."""
         inputs, pieces = [], []
-        for name, array in program.observation_layout.arrays():
+        for name, array in computation.observation_layout.arrays():
             inputs.append(_batch_of(name, np.int64 if array.choices else self._dtype, array.shape))
             pieces.append(self._cast(self._reshape(name, -1, array.count), self._dtype))
         self._observation = self.node("Concat", *pieces, axis=1)
         return inputs
 
-    def write_action(self, program: Program) -> list[Any]:
-        outputs, first, action = [], 0, self.batched(program.action)
-        for name, array in program.action_layout.arrays("action"):
+    def write_action(self, computation: Computation) -> list[Any]:
+        outputs, first, action = [], 0, self.batched(computation.action)
+        for name, array in computation.action_layout.arrays("action"):
             numbers = self._view(action, View(first, (array.count,), (1,)))
             shaped = self._reshape(numbers, -1, *array.shape)
             self.node("Cast", shaped, to=_element_type(array.dtype), name=name)

@@ -1,4 +1,4 @@
-"""From a traced policy to a Program. All that doesn't depend on the inputs is worked out here."""
+"""From a traced policy to a Computation. What doesn't depend on the inputs is worked out here."""
 
 import functools
 import math
@@ -12,9 +12,10 @@ from jax.extend import core
 
 from sane_jax.engine.compiler import jaxprs
 from sane_jax.exporters import tensors
+from sane_jax.exporters.computation import Vector
 from sane_jax.exporters.graph import Cells, Graph, Value
 from sane_jax.exporters.operations import ELEMENTWISE, REWRITES, UntranslatableError
-from sane_jax.exporters.program import Vector
+from sane_jax.policies.recording import scan_counts
 
 # Primitives that only move elements, with the operands that they move. The rest are indices.
 _MOVES = dict.fromkeys(
@@ -60,18 +61,11 @@ class Translator:
         self.draws = 0
 
     def run(self, jaxpr: core.Jaxpr, arguments: Sequence[Value]) -> list[Value]:
-        values = dict(zip((*jaxpr.constvars, *jaxpr.invars), arguments, strict=True))
+        def apply(equation: core.JaxprEqn, operands: list[Value]) -> list[Value]:
+            results = self._apply(equation, operands)
+            return results if equation.primitive.multiple_results else [results]
 
-        def read(atom: Any) -> Value:
-            if isinstance(atom, core.Literal):
-                return np.asarray(atom.val, atom.aval.dtype)  # type: ignore[attr-defined]
-            return values[atom]
-
-        for equation in jaxpr.eqns:
-            results = self._apply(equation, [read(atom) for atom in equation.invars])
-            results = results if equation.primitive.multiple_results else [results]
-            values.update(zip(equation.outvars, results, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
+        return jaxprs.interpret(jaxpr, arguments, lambda constant: constant, apply)
 
     def _call(self, closed: Any, arguments: Sequence[Value]) -> list[Value]:
         return self.run(closed.jaxpr, [*closed.consts, *arguments])
@@ -80,8 +74,6 @@ class Translator:
         name, params = equation.primitive.name, equation.params
         if any(isinstance(operand, _Bits) for operand in operands):
             return _towards_uniform(name, operands)
-        if name in jaxprs.CALLS:
-            return self._call(params["jaxpr" if name == "jit" else "call_jaxpr"], operands)
         if name in ("checkpoint", "remat2"):
             return self.run(params["jaxpr"], operands)
         if name == "scan":
@@ -207,15 +199,11 @@ class Translator:
         return _Bits(Cells(self._noise[first : first + count].reshape(shape)), 0)
 
     def _scan(self, equation: Any, operands: list[Value]) -> list[Value]:
-        """Unrolled. What is scanned over or stacked has one more axis outside the body."""
+        """Unrolled."""
         body, length = equation.params["jaxpr"], equation.params["length"]
-
-        def count_whole(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-            return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
-
-        whole = count_whole(equation.invars, body.jaxpr.invars)
-        carried = count_whole(equation.outvars, body.jaxpr.outvars)
-        fixed, carry, rows = operands[: whole - carried], operands[whole - carried : whole], {}
+        counts = scan_counts(equation)
+        carried, whole = counts["carried"], counts["fixed"] + counts["carried"]
+        fixed, carry, rows = operands[: counts["fixed"]], operands[counts["fixed"] : whole], {}
         for index in range(length)[:: -1 if equation.params["reverse"] else 1]:
             sliced = [
                 self.graph.value(x.ids[index], atom.aval.dtype)

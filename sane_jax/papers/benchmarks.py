@@ -23,7 +23,7 @@ from sane_jax.training.result import Result
 TITLE = "Pole balancing: SANE's successors, and grow"
 
 
-class Method(NamedTuple):
+class Entrant(NamedTuple):
     label: str
     algorithm: Algorithm
     runs: int
@@ -39,10 +39,10 @@ class Benchmark(NamedTuple):
 
 
 METHODS = {
-    "sane_blueprints": Method("SANE with blueprints", SANEBlueprints(), 10, 1_000_000),
-    "esp": Method("ESP", ESP(), 20, 200_000),
-    "cosyne": Method("CoSyNE", CoSyNE(), 50, 20_000),
-    "grow": Method("grow", Grow(), 100, 200_000),
+    "sane_blueprints": Entrant("SANE with blueprints", SANEBlueprints(), 10, 1_000_000),
+    "esp": Entrant("ESP", ESP(), 20, 200_000),
+    "cosyne": Entrant("CoSyNE", CoSyNE(), 50, 20_000),
+    "grow": Entrant("grow", Grow(), 100, 200_000),
 }
 BENCHMARKS = {
     "one_pole": Benchmark("One pole", CartPole(), record=430, holder="1-layer AHC"),

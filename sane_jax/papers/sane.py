@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import sane_jax
 from sane_jax.papers import sane_populations, sane_tables
 from sane_jax.papers.sane_published import METHODS, STARTS
 from sane_jax.papers.study import Study
 from sane_jax.report.champion import show_best
+from sane_jax.tasks.cartpole import CartPole
 from sane_jax.training.experiment import Experiment
 
 TITLE = "Redoing the SANE paper (Moriarty and Miikkulainen 1996)"
@@ -21,9 +21,7 @@ def reproduce(study: Study) -> None:
     starts = ["random"] if study.quick else list(STARTS)
     experiments = {
         f"{start}/{method.folder}": Experiment(
-            algorithm=getattr(sane_jax, method.class_name)(),
-            task=sane_jax.CartPole(start=start),
-            **size,
+            algorithm=method.algorithm, task=CartPole(start=start), **size
         )
         for method in METHODS
         for start in starts

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-import sane_jax
+from sane_jax.algorithms.ccga import CCGA
+from sane_jax.algorithms.ga import GA
+from sane_jax.algorithms.sane import SANE
 from sane_jax.papers import sane_published as paper
 from sane_jax.papers.sane_published import Claim
 from sane_jax.papers.study import Study
@@ -15,10 +17,12 @@ from sane_jax.report.page import Page, show
 from sane_jax.report.plots import COLOURS, band, legend_below, log_scale, new_figure
 from sane_jax.report.sections import comparison_table, draw_share_solved
 from sane_jax.report.statistics import Verdict, bootstrap_interval, judge, judge_figure
+from sane_jax.tasks.cartpole import CartPole
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.result import Result
 
 LONG_POLE = 2.0
+ALGORITHMS = {"SANE": SANE(), "GA": GA(), "CCGA": CCGA()}
 EPISODES_PER_GENERATION = {"SANE": 200, "GA": 200, "CCGA": 400}
 #: The folders of the adapted runs and of the fresh ones, and what changed.
 CHANGES = {
@@ -34,8 +38,8 @@ def train(study: Study, short_sane: Result) -> dict[str, Result]:
     generations, runs, steps = (10, 4, 300) if study.quick else (200, 20, 2_000)
 
     def experiment(method: str, pole_length: float, **changes: Any) -> Experiment:
-        task = sane_jax.CartPole(pole_length=pole_length)
-        return like.replace(algorithm=getattr(sane_jax, method)(), task=task, **changes)
+        task = CartPole(pole_length=pole_length)
+        return like.replace(algorithm=ALGORITHMS[method], task=task, **changes)
 
     experiments = {"random/ga": experiment("GA", 0.5)}
     for method, size in EPISODES_PER_GENERATION.items():

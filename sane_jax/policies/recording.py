@@ -196,7 +196,7 @@ def _program(traced: Any, constants: list[np.ndarray]) -> dict[str, Any]:
         name = equation.primitive.name
         if name not in _OPERATIONS:
             raise UnrecordableError(name)
-        given = equation.params | (_scan_counts(equation) if name == "scan" else {})
+        given = equation.params | (scan_counts(equation) if name == "scan" else {})
         parameters = [parameter(given[key]) for key in _OPERATIONS[name][1].split()]
         steps.append([name, list(map(operand, equation.invars)), parameters])
         names |= {variable: number for number, variable in enumerate(equation.outvars, count)}
@@ -205,8 +205,11 @@ def _program(traced: Any, constants: list[np.ndarray]) -> dict[str, Any]:
     return {"inputs": inputs, "steps": steps, "outputs": list(map(operand, jaxpr.outvars))}
 
 
-def _scan_counts(equation: core.JaxprEqn) -> dict[str, int]:
-    """What is scanned over or stacked has one more axis outside the loop's body than within."""
+def scan_counts(equation: core.JaxprEqn) -> dict[str, int]:
+    """How many of a scan's operands are fixed, and how many are carried.
+
+    What is scanned over or stacked has one more axis outside the loop's body than within.
+    """
 
     def whole(outer: Sequence[Any], inner: Sequence[Any]) -> int:
         return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))

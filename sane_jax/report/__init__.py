@@ -1,1 +1,1 @@
-"""Statistics, plots, the report and the papers' experiments."""
+"""Statistics, plots and the HTML page."""

@@ -35,11 +35,18 @@ class Drawing(NamedTuple):
     starts_figure: Callable[[Controller, Any], tuple[Figure, str]] | None = None
 
 
+def player_of(
+    champion: Controller, task: Task, key_data: UInt32[np.ndarray, " 2"], steps: int
+) -> Player:
+    """For one episode of up to `steps`, with learning off."""
+    return Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
+
+
 def replay(
     champion: Controller, task: Task, key_data: UInt32[np.ndarray, " 2"], steps: int
 ) -> Episode:
     """An episode with learning off, from its start to its end, with a leading axis of steps."""
-    player = Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
+    player = player_of(champion, task, key_data, steps)
     episodes = jax.device_get(call_afresh(lambda each: _play(each, steps), player))
     return trees.take(episodes, slice(episodes.steps[-1] + 1))
 
@@ -56,7 +63,7 @@ def steps_lasted(
 ) -> Int[np.ndarray, " starts"]:
     """For each of a stack of states, the steps taken without ending, with learning off."""
     key_data = np.array([champion.seed, 0], np.uint32)
-    player = Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
+    player = player_of(champion, task, key_data, steps)
     return np.asarray(call_afresh(_last, player, starts))
 
 

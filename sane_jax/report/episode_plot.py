@@ -10,6 +10,7 @@ from sane_jax.engine.afresh import call_afresh
 from sane_jax.engine.player import Player
 from sane_jax.protocols.policy import Transition
 from sane_jax.protocols.task import Episode, Task
+from sane_jax.report.animation import player_of
 from sane_jax.report.networks import names_of
 from sane_jax.report.plots import new_figure
 from sane_jax.training.controller import Controller
@@ -21,7 +22,7 @@ MOST_INPUTS, MOST_ACTIONS = 8, 3
 def episode_figure(
     champion: Controller, task: Task, key_data: UInt32[np.ndarray, " 2"], steps: int
 ) -> tuple[Figure, str]:
-    player = Player(task, champion.policy, champion.parameters, key_data, steps, False)  # type: ignore[arg-type]
+    player = player_of(champion, task, key_data, steps)
     played = jax.device_get(call_afresh(lambda each: _play(each, min(steps, MOST_STEPS)), player))
     played = trees.take(played, slice(np.append(played.terminated[:-1], True).argmax() + 1))
     inputs, actions = played.observation.T, played.action.reshape(len(played.reward), -1).T

@@ -52,7 +52,7 @@ class CartPole(PoleTask):
         limits = STATE_RANGE if self.velocities else STATE_RANGE[::2]
         return Box(-limits, limits)
 
-    def place(self, key: PRNGKeyArray) -> CartPoleState:
+    def first_cart(self, key: PRNGKeyArray) -> CartPoleState:
         if self.start == "centered":
             return CartPoleState(*jnp.zeros(4))
         return CartPoleState(*jax.random.uniform(key, (4,), minval=-1.0) * STATE_RANGE)

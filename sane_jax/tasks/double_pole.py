@@ -69,7 +69,7 @@ class DoublePole(PoleTask):
     def deterministic(self) -> bool:  # type: ignore[override]
         return self.start == "tilted"
 
-    def place(self, key: PRNGKeyArray) -> DoublePoleState:
+    def first_cart(self, key: PRNGKeyArray) -> DoublePoleState:
         upright = DoublePoleState(*jnp.zeros(6))
         if self.start == "tilted":
             return upright._replace(angle=jnp.asarray(self.tilt, float))

@@ -75,7 +75,7 @@ class PoleTask(Task):
         return CONFIRMATION_STEPS if self.damping else None
 
     @abc.abstractmethod
-    def place(self, key: PRNGKeyArray) -> Any:
+    def first_cart(self, key: PRNGKeyArray) -> Any:
         """The cart at the start of an episode."""
 
     @abc.abstractmethod
@@ -83,7 +83,7 @@ class PoleTask(Task):
         """The cart one step on, and whether it is still balanced."""
 
     def reset(self, key: PRNGKeyArray) -> Any:
-        cart = self.place(key)
+        cart = self.first_cart(key)
         if self.damping:
             return Damped(cart, jnp.zeros(_BLOCKS), jnp.zeros(()), jnp.int32(0))
         return cart

@@ -81,7 +81,7 @@ class Window(NamedTuple):
         return math.prod(self.result_shape)
 
 
-class Program(NamedTuple):
+class Computation(NamedTuple):
     """One step of a controller. Its inputs are named observation, memory and noise.
 
     The observation and the action hold the numbers of their layouts' arrays, one after another.
