@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 import sane_jax
 from sane_jax.cli.command import Command, typed_overrides
 from sane_jax.cli.folders import output_folder
-from sane_jax.cli.opening import open_run, run_folder, users_code, with_files_apart
+from sane_jax.cli.opening import OpeningCommand, champions_in
 from sane_jax.cli.runtime import set_up_jax
 from sane_jax.cli.saved import Values
 from sane_jax.cli.settings import UNNAMED, Settings, section_of
@@ -22,20 +22,15 @@ _KEYS = ("run", "task", "episodes", "max_steps", "trust", "device", "compilation
 
 
 def main(typed: Command) -> None:
-    command, files = with_files_apart(typed)
-    run = run_folder(command)
+    command = OpeningCommand(typed)
+    run = command.run_folder
     if "task" in command.typed:
         raise SettingError("task", "is the run's own. Change its settings, as in task.NAME=VALUE.")
-    saved = (
-        section_of(open_run(run, "run", command, files), "task") if command.folder("run") else {}
-    )
-    evaluate = functools.partial(_evaluate, run.absolute(), command, files, saved)
-    command.run("evaluate", evaluate, saved)
+    saved = section_of(command.saved_settings(run), "task") if command.folder("run") else {}
+    command.run("evaluate", functools.partial(_evaluate, run.absolute(), command, saved), saved)
 
 
-def _evaluate(
-    run: Path, command: Command, files: dict[str, str], saved: Values, config: DictConfig
-) -> None:
+def _evaluate(run: Path, command: OpeningCommand, saved: Values, config: DictConfig) -> None:
     with output_folder() as folder:
         typed = Settings(config, typed_overrides())
         typed.check_keys(_KEYS)
@@ -50,10 +45,8 @@ def _evaluate(
         from sane_jax.storage.results import to_rows
         from sane_jax.training.assessment import length_of_test
 
-        with users_code(run, command, files, typed.raw) as settings:
-            champions = sane_jax.load_champions(run)
-            if not champions:
-                raise SettingError("run", "has no champion: none of its fitness values was finite.")
+        with command.users_code(run, typed.raw) as settings:
+            champions = champions_in(run)
             given, change = settings.build("task"), _edited_part(run, saved, settings)
             chosen = {k: x for k, x in given.fields().items() if typed.was_typed(f"task.{k}")}
             task, steps = given.for_testing().replace(**chosen), config.max_steps

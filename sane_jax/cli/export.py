@@ -2,29 +2,26 @@
 
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omegaconf import DictConfig
 
 import sane_jax
 from sane_jax.cli.command import Command
-from sane_jax.cli.opening import run_folder, set_up_cpu, users_code, with_files_apart
+from sane_jax.cli.opening import OpeningCommand, champions_in
 from sane_jax.errors import SaneJaxError, SettingError, suggest
 from sane_jax.storage.files import shown
-
-if TYPE_CHECKING:
-    from sane_jax.training.controller import Controller
 
 DEFAULT_NAME = "champion"
 
 
 def main(typed: Command) -> None:
-    command, files = with_files_apart(typed)
-    command.run("export", functools.partial(_export, run_folder(command), command, files))
+    command = OpeningCommand(typed)
+    command.run("export", functools.partial(_export, command.run_folder, command))
 
 
-def _export(folder: Path, command: Command, files: dict[str, str], config: DictConfig) -> None:
-    set_up_cpu(config, command, "format", "seed", "name")
+def _export(folder: Path, command: OpeningCommand, config: DictConfig) -> None:
+    command.set_up_cpu(config, "format", "seed", "name")
 
     from sane_jax.exporters import SUFFIXES
     from sane_jax.storage.champions import CHAMPIONS_FILE
@@ -45,7 +42,7 @@ def _export(folder: Path, command: Command, files: dict[str, str], config: DictC
         advice = f" For a sweep, name a job, as in run={folder / '0'}" * (folder / "0").is_dir()
         raise SettingError("run", problem + advice)
     path = folder / f"{name}{SUFFIXES[chosen_format]}"
-    with users_code(folder, command, files, {}):
+    with command.users_code(folder, {}):
         champion, reason = _choose(folder, config.seed)
         try:
             interface = sane_jax.export(champion, path)
@@ -58,11 +55,9 @@ def _export(folder: Path, command: Command, files: dict[str, str], config: DictC
         print(reason)
 
 
-def _choose(folder: Path, seed: Any) -> tuple["Controller", str]:
+def _choose(folder: Path, seed: Any) -> tuple["sane_jax.Controller", str]:
     """The champion to export and, if there was a choice to make, how it was made."""
-    champions = {champion.seed: champion for champion in sane_jax.load_champions(folder)}
-    if not champions:
-        raise SettingError("run", "has no champion: none of its fitness values was finite.")
+    champions = {champion.seed: champion for champion in champions_in(folder)}
     if seed is not None:
         if type(seed) is not int or seed not in champions:
             seeds = f"from {min(champions)} to {max(champions)}"

@@ -18,7 +18,7 @@ from sane_jax.errors import SettingError
 from sane_jax.storage.files import CHECKPOINT_FILE, shown
 
 if TYPE_CHECKING:
-    from sane_jax.storage.durable import FolderJob
+    from sane_jax.storage.run_folder import FolderJob
     from sane_jax.training.experiment import Experiment
     from sane_jax.training.result import Result
 
@@ -33,7 +33,7 @@ _OTHER_KEYS = (
 )
 
 
-class Job(NamedTuple):
+class PlannedJob(NamedTuple):
     settings: Values
     folder: Path
     overrides: Sequence[str]
@@ -62,7 +62,7 @@ class Job(NamedTuple):
 
     def checked(self, code: UserCode, *, runs_here: bool = True) -> "FolderJob":
         """Raises SettingError for whatever can be known to be wrong before training."""
-        from sane_jax.storage.durable import FolderJob
+        from sane_jax.storage.run_folder import FolderJob
 
         settings = Settings(self._needed_settings, self.overrides, code)
         naming = settings.naming_keys("algo", "task", "policy")

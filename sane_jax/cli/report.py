@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from omegaconf import DictConfig
 
 from sane_jax.cli.command import Command
-from sane_jax.cli.opening import open_run, run_folder, set_up_cpu, users_code, with_files_apart
+from sane_jax.cli.opening import OpeningCommand
 from sane_jax.cli.reproduce import STUDY_FILE
 from sane_jax.cli.saved import Values
 from sane_jax.cli.settings import UNNAMED, flatten, section_of
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 
 
 def main(typed: Command) -> None:
-    command, files = with_files_apart(typed)
-    command.run("report", functools.partial(_report, run_folder(command), command, files))
+    command = OpeningCommand(typed)
+    command.run("report", functools.partial(_report, command.run_folder, command))
 
 
-def _report(root: Path, command: Command, files: dict[str, str], config: DictConfig) -> None:
+def _report(root: Path, command: OpeningCommand, config: DictConfig) -> None:
     finished, unfinished = _job_folders(root)
-    set_up_cpu(config, command)
+    command.set_up_cpu(config)
 
     from sane_jax.cli.progress import status_line
     from sane_jax.report.page import FILES_FOLDER
@@ -38,7 +38,7 @@ def _report(root: Path, command: Command, files: dict[str, str], config: DictCon
 
     def build_task(folder: Path, saved: Values) -> "Task":
         try:
-            code = users_code(folder, command, files, section_of(saved, "task"))
+            code = command.users_code(folder, section_of(saved, "task"))
             return imports.enter_context(code).build("task")
         except Exception as error:
             # The reason may quote a path or a value from the environment, and pages are shared.
@@ -48,7 +48,7 @@ def _report(root: Path, command: Command, files: dict[str, str], config: DictCon
     def saved_job(folder: Path) -> SavedJob:
         if not (folder / CONFIG_FILE).exists():  # saved from Python
             return SavedJob(folder)
-        saved = open_run(folder, "run", command, files)
+        saved = command.saved_settings(folder)
         flat = {
             k: str(x).replace(UNNAMED, "") if UNNAMED in str(x) else x for k, x in flatten(saved)
         }

@@ -8,8 +8,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.command import Command, typed_overrides
 from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
-from sane_jax.cli.jobs import Job
-from sane_jax.cli.opening import open_run, with_files_apart
+from sane_jax.cli.jobs import PlannedJob
+from sane_jax.cli.opening import OpeningCommand
 from sane_jax.cli.saved import Values, job_settings, read_settings
 from sane_jax.cli.settings import escaped, is_weights
 from sane_jax.cli.sweeps.record import SweepRecord, reopened
@@ -29,8 +29,8 @@ def main(command: Command) -> None:
         return
     saved = None
     if resume:
-        command, files = with_files_apart(command)
-        saved = _to_resume(resume, command, files)
+        command = OpeningCommand(command)
+        saved = _to_resume(resume, command)
     elif init_from and not is_weights("init_from", init_from):
         saved = read_settings(init_from, "init_from", command.trusts)
     record = SweepRecord(
@@ -39,8 +39,8 @@ def main(command: Command) -> None:
     command.run("config", _train, saved, functools.partial(sweeping, record))
 
 
-def _to_resume(folder: Path, command: Command, files: dict[str, str]) -> Values:
-    saved = open_run(folder, "resume", command, files)
+def _to_resume(folder: Path, command: OpeningCommand) -> Values:
+    saved = command.saved_settings(folder, "resume")
     advice = f"To start new runs from its population, use init_from={folder}"
     if command.flags.multirun:
         raise SettingError("resume", f"names one run, which -m can't sweep over. {advice}")
@@ -58,4 +58,4 @@ def _train(config: DictConfig) -> None:
             check_unused("hydra.run.dir", folder)
         settings = job_settings(config, overrides, started_in)
         with hint_to_resume(folder):
-            Job(settings, folder, overrides, {}, bool(resume)).train(UserCode())
+            PlannedJob(settings, folder, overrides, {}, bool(resume)).train(UserCode())

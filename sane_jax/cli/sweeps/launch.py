@@ -11,7 +11,7 @@ from hydra.plugins.launcher import Launcher
 from omegaconf import OmegaConf
 
 from sane_jax.cli.folders import check_unused
-from sane_jax.cli.jobs import Job
+from sane_jax.cli.jobs import PlannedJob
 from sane_jax.cli.settings import user_targets
 from sane_jax.cli.sweeps.sweep import Sweep
 from sane_jax.errors import SaneJaxError, SettingError
@@ -72,7 +72,7 @@ def launch_as_batch(sweep: Sweep, numbered: Mapping[int, Overrides]) -> list[Job
             with env_override(job.environment):
                 callbacks.on_job_start(config=config, task_function=sweep)
 
-    def report(job: Job, outcome: "Result | Exception") -> None:
+    def report(job: PlannedJob, outcome: "Result | Exception") -> None:
         assert job.number is not None
         returned = returns[job.number]
         if isinstance(outcome, Exception):
@@ -95,7 +95,7 @@ def launch_as_batch(sweep: Sweep, numbered: Mapping[int, Overrides]) -> list[Job
     return list(returns.values())
 
 
-def _train(sweep: Sweep, jobs: list[Job], report: Callable[[Job, Any], None]) -> None:
+def _train(sweep: Sweep, jobs: list[PlannedJob], report: Callable[[PlannedJob, Any], None]) -> None:
     """Jobs can share a batch only if they share a device, an environment and the users' files."""
     sweep.checked(jobs)  # which sets JAX up
 
@@ -107,7 +107,7 @@ def _train(sweep: Sweep, jobs: list[Job], report: Callable[[Job, Any], None]) ->
         shared = job.value("device"), *job.environment.items(), *user_targets(job.settings)
         groups[shared].append(job)
 
-    def count(group: list[Job], index: int, outcome: "Result | Exception") -> None:
+    def count(group: list[PlannedJob], index: int, outcome: "Result | Exception") -> None:
         nonlocal ended
         ended += 1
         report(group[index], outcome)
@@ -123,7 +123,7 @@ def _train(sweep: Sweep, jobs: list[Job], report: Callable[[Job, Any], None]) ->
                 train_each_into_folder(sweep.checked(group), hear, device=device, observe=observe)
 
 
-def _check_one_process_suffices(jobs: list[Job]) -> None:
+def _check_one_process_suffices(jobs: list[PlannedJob]) -> None:
     for name in {name for job in jobs for name in job.environment if name.startswith(_READ_ONCE)}:
         if len({job.environment.get(name) for job in jobs}) > 1:
             problem = "can't differ between the jobs of one process. Give each value its own sweep."

@@ -18,7 +18,7 @@ from sane_jax.cli.folders import quoted
 from sane_jax.cli.saved import Values, as_data, read_settings
 from sane_jax.cli.settings import key_of
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.storage.files import CONFIG_FILE, FORMAT_VERSION, RESULTS_FILE, SWEEP_FILE, write_json
+from sane_jax.storage import files
 
 _CHANGEABLE = (
     *("max_episodes", "device", "kernel", "shard", "compilation_cache"),
@@ -59,8 +59,8 @@ class SweepRecord:
 
     def save(self, folder: Path) -> None:
         self.saved_in = self.saved_in or trust.place(folder)
-        contents = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
-        write_json(folder / SWEEP_FILE, contents)
+        contents = {"format_version": files.FORMAT_VERSION} | dataclasses.asdict(self)
+        files.write_json(folder / files.SWEEP_FILE, contents)
         if self.is_own:
             trust.remember(self.fingerprint)
 
@@ -74,8 +74,10 @@ class SweepRecord:
             settings = as_data(
                 config, folder, self.resumed_by.trusts, **self.changes, saved_in=saved_in
             )
-        may_fall = "max_episodes" in self.resumed_by.typed and not (job / RESULTS_FILE).exists()
-        if (job / CONFIG_FILE).exists() and not may_fall:
+        may_fall = (
+            "max_episodes" in self.resumed_by.typed and not (job / files.RESULTS_FILE).exists()
+        )
+        if (job / files.CONFIG_FILE).exists() and not may_fall:
             match settings.get("max_episodes"), read_settings(job, "resume").get("max_episodes"):
                 case (None, own):
                     settings["max_episodes"] = own
@@ -89,8 +91,8 @@ def reopened(folder: Path, typed: Command) -> Iterator[tuple[SweepRecord, Comman
     """A sweep's record, the command that goes on with it, and the settings under that command."""
     record = read_record(folder)
     if record.saved_in is None:
-        runs = (each.parent for each in folder.rglob(CONFIG_FILE))
-        written_here = any(trust.was_written_here(folder / SWEEP_FILE, run) for run in runs)
+        runs = (each.parent for each in folder.rglob(files.CONFIG_FILE))
+        written_here = any(trust.was_written_here(folder / files.SWEEP_FILE, run) for run in runs)
         typed.trusts |= written_here
         in_place = written_here or folder.is_relative_to(record.started_in)
         if not (in_place and Path(record.started_in).is_dir()):
@@ -133,11 +135,10 @@ def _arguments(record: SweepRecord, typed: Command) -> list[str]:
 
 
 def read_record(folder: Path) -> SweepRecord:
-    path = folder / SWEEP_FILE
+    path = folder / files.SWEEP_FILE
     try:
         saved = json.loads(path.read_bytes())
-        if saved.pop("format_version") > FORMAT_VERSION:
-            raise SaneJaxError(f"{path} is in a newer format. Upgrade sane_jax to read it.")
+        files.check_version(path, saved.pop("format_version"))
         record = SweepRecord(**saved | {"started_in": str(saved["started_in"])})
         old = [each for each in record.arguments if each.startswith(_OLD_CHANGES)]
         record.arguments = [each for each in record.arguments if each not in old]

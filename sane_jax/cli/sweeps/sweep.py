@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.command import typed_overrides
 from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
-from sane_jax.cli.jobs import Job
+from sane_jax.cli.jobs import PlannedJob
 from sane_jax.cli.runtime import set_up_jax
 from sane_jax.cli.saved import job_settings
 from sane_jax.cli.sweeps.record import SweepRecord
@@ -25,7 +25,7 @@ from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.storage import files
 
 if TYPE_CHECKING:
-    from sane_jax.storage.durable import FolderJob
+    from sane_jax.storage.run_folder import FolderJob
 
 
 class Sweep:
@@ -37,7 +37,7 @@ class Sweep:
         self.resumed = record.resumed_by is not None
         self.runs_here = "submitit" not in config.hydra.launcher._target_
         self.writes = True  # false in all but the first process of a multi-host sweep
-        self.jobs: dict[int, Job] = {}  # those of a grid
+        self.jobs: dict[int, PlannedJob] = {}  # those of a grid
         self.errors: dict[int | None, Exception] = {}  # by job, or the launcher's own
         direction = config.hydra.sweeper.get("direction")
         self.sign = -1 if getattr(direction, "name", direction) == "maximize" else 1
@@ -62,28 +62,29 @@ class Sweep:
     def compose(self, number: int, overrides: Sequence[str]) -> DictConfig:
         return self.context.config_loader.load_job_config(self.config, number, overrides)  # type: ignore[attr-defined]
 
-    def plan(self, number: int, overrides: Sequence[str]) -> Job:
+    def plan(self, number: int, overrides: Sequence[str]) -> PlannedJob:
         if number in self.jobs:
             return self.jobs[number]
         config = self.compose(number, overrides)
         return self._job(config, config.hydra)
 
-    def code(self, job: Job) -> UserCode:
+    def code(self, job: PlannedJob) -> UserCode:
         """A file may read the environment as it is imported, so each one has its own import."""
         return self._code[tuple(job.environment.items())]
 
-    def checked(self, jobs: Sequence[Job]) -> "list[FolderJob]":
+    def checked(self, jobs: Sequence[PlannedJob]) -> "list[FolderJob]":
         # Setting JAX up for device=cpu hides the GPU, unless another job has found it by then.
         for job in sorted(jobs, key=lambda job: job.value("device") == "cpu"):
             if job.number not in self._checked:
                 job.set_up(runs_here=self.runs_here)
                 if not self._checked:
-                    afresh = importlib.import_module("sane_jax.engine.afresh")
-                    self.until_end.enter_context(afresh.unchanging_code())
+                    from sane_jax.engine.afresh import unchanging_code
+
+                    self.until_end.enter_context(unchanging_code())
                 self._checked[job.number] = job.checked(self.code(job), runs_here=self.runs_here)
         return [self._checked[job.number] for job in jobs]
 
-    def _job(self, config: DictConfig, hydra: Any) -> Job:
+    def _job(self, config: DictConfig, hydra: Any) -> PlannedJob:
         record, number, environment = self.record, hydra.job.num, dict(hydra.job.env_set)
         if record.jobs:
             subdir, overrides, settings = map(
@@ -103,7 +104,7 @@ class Sweep:
         if self.resumed:
             hosts = OmegaConf.to_container(config.distributed, resolve=True)
             settings = record.to_resume(settings, self.folder, folder) | {"distributed": hosts}
-        return Job(settings, folder, overrides, environment, True, number, subdir)
+        return PlannedJob(settings, folder, overrides, environment, True, number, subdir)
 
 
 @contextlib.contextmanager
@@ -116,7 +117,9 @@ def sweeping(record: SweepRecord, config: DictConfig, context: HydraContext) -> 
     if OmegaConf.select(config, "distributed.coordinator") is not None and sweep.runs_here:
         with env_override(config.hydra.job.env_set):
             set_up_jax(config.device, config.compilation_cache, config.distributed)
-            sweep.writes = importlib.import_module("jax").process_index() == 0
+            import jax
+
+            sweep.writes = jax.process_index() == 0
     if not sweep.writes:
         with sweep.until_end:
             yield sweep

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sane_jax
 from sane_jax.cli.folders import resume_command
-from sane_jax.cli.jobs import Job
+from sane_jax.cli.jobs import PlannedJob
 from sane_jax.errors import SaneJaxError
 from sane_jax.failures import describe_failure
 from sane_jax.storage.files import PROVENANCE_FILE, atomic_write, csv_cell, shown
@@ -49,7 +49,7 @@ def started_jobs(folder: Path) -> dict[int, Started]:
     return jobs
 
 
-def conclude(folder: Path, grid: Mapping[int, Job], errors: Errors, objective: str) -> None:
+def conclude(folder: Path, grid: Mapping[int, PlannedJob], errors: Errors, objective: str) -> None:
     """Raises SaneJaxError, after the table, if any job failed."""
     from sane_jax.training.ranking import describe_ranking
 
@@ -172,6 +172,4 @@ def _print_errors(folder: Path, errors: Errors, jobs: Mapping[int, Started]) -> 
 
 
 def _brief(error: Exception) -> str:
-    if isinstance(error, SaneJaxError):
-        return str(error)
-    return describe_failure(error)
+    return str(error) if isinstance(error, SaneJaxError) else describe_failure(error)
