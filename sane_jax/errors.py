@@ -24,5 +24,6 @@ class SettingError(SaneJaxError, ValueError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt word to the known ones."""
     names = sorted(known)
-    close = difflib.get_close_matches(word, names, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."
+    lowered = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(word.lower(), lowered, n=1)
+    return f"Did you mean {lowered[close[0]]}?" if close else f"Choose from: {', '.join(names)}."

@@ -19,7 +19,12 @@ def describe_failure(error: BaseException) -> str:
 def locate(error: BaseException) -> str:
     """The last line of the user's code that the exception passed through, in brackets."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    own = [frame for frame in frames if not _is_library(frame.filename)]
     if not own:
         return ""
     return f" ({Path(own[-1].filename).name}, line {own[-1].lineno}: {own[-1].line})"
+
+
+def _is_library(file: str) -> bool:
+    # Packages may also lie in the user's own site folder, or in an environment under this one.
+    return file.startswith(_LIBRARIES) or "site-packages" in Path(file).parts

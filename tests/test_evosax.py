@@ -60,6 +60,7 @@ def test_the_adapter_takes_the_librarys_own_steps():
     ("settings", "words"),
     [
         ({"name": "PEPG"}, "name is not in evosax"),
+        ({"name": "pgpe"}, "Did you mean PGPE"),
         ({"name": "LES"}, "pickle"),
         ({"name": "PGPE", "population_size": 7}, "even"),
         ({"name": "PGPE", "options": {"std_lrr": 1}}, "Did you mean std_lr"),

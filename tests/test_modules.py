@@ -133,9 +133,49 @@ class Formula(nn.Module):
         return self.function(nn.Dense(2)(observation))
 
 
+class Counting(nnx.Module):
+    def __init__(self, rngs, kind=nnx.Variable):
+        self.head, self.total = nnx.Linear(4, 2, rngs=rngs), kind(jnp.zeros(4))
+
+    def __call__(self, observation):
+        if isinstance(self.total, nnx.Variable):
+            self.total[...] += observation
+        else:
+            self.total += observation
+        return self.head(self.total[...])
+
+
+def test_the_libraries_own_cells_make_their_first_memory():
+    def shapes(cell, task):
+        return [each.shape for each in pair(ES(), task, cell).encoding.policy.first_memory]
+
+    class Picture(sane_jax.CartPole):
+        observation_space, observation_names = sane_jax.Box(-3, 3, shape=(2, 1, 2)), None
+
+    assert shapes(nnx.LSTMCell(4, 2, rngs=nnx.Rngs(0)), CARTPOLE) == [(2,), (2,)]
+    assert shapes(nn.ConvLSTMCell(1, (1, 1)), Picture()) == [(2, 1, 1), (2, 1, 1)]
+
+
+def test_a_champion_is_not_refined_on_inputs_that_are_as_many_but_mean_something_else():
+    class Turned(Spot):
+        observation_space = sane_jax.Box.nested(
+            {"breeze": sane_jax.Box([-1], [1]), "image": sane_jax.Box(0, 1, shape=(3, 5))}
+        )
+
+    champion = sane_jax.Controller(*pair(ES(), Spot(), *linen_memory()[:2]))
+    with pytest.raises(SettingError, match=r"breeze.* but the champion reads"):
+        pair(ES(), Turned(), None, champion)
+
+
 @pytest.mark.parametrize(
     ("policy", "weights", "words"),
     [
+        (sane_jax.Module(nn.GRUCell(2), memory=np.array([0, 0])), None, "first memory is int"),
+        (Counting, None, "assigns to its own total"),
+        (sane_jax.Module(Counting, {"kind": jnp.asarray}), None, "assigns to its own total"),
+        (sane_jax.Module(nn.Dense, {"feature": 2}), None, "^policy.feature .*mean features"),
+        (Formula(lambda x, y: x), None, r"no first memory.* no batch axis: observation\[4\]"),
+        (nn.Dense(2), nn.Dense(2), "variables, as .* not Dense"),
         (nn.Dense(3), None, r"the 2 outputs .* shape \(3,\)"),
         (nn.Sequential([nn.Dense(2), lambda x: x @ jnp.ones(5)]), None, "TypeError: dot_general"),
         (Formula(lambda x: (x, x)), None, "no single array"),

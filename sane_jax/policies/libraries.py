@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -28,8 +28,10 @@ def _split_linen(module: Any, given: Any, example: tuple[Any, ...]) -> Split:
 
     variables = unfreeze(jax.jit(lambda: module.init(jax.random.key(0), *example))())
     if given is not None:
-        given = unfreeze(given)
-        given = given if isinstance(given, dict) and "params" in given else {"params": given}
+        if not isinstance(given, Mapping):
+            problem = 'must be a champion, or the linen module\'s variables, as {"params": ...}'
+            raise SettingError("init_from", f"{problem}, not {type(given).__name__}.")
+        given = unfreeze(given if "params" in given else {"params": given})
         variables = like(variables, variables | given)
 
     def bind(weights: Any, statistics: Any) -> Any:
@@ -49,12 +51,21 @@ def _split_nnx(module: Any, given: Any, example: tuple[Any, ...]) -> Split:
     if given is not None:
         weights = like(weights, nnx.to_pure_dict(given) if isinstance(given, nnx.State) else given)
 
-    def bind(weights: Any, statistics: Any) -> Any:
+    def own_state(merged: Any) -> dict[str, Any]:
+        layers = nnx.Any(nnx.RngState, nnx.Param, nnx.BatchStat, nnx.Intermediate)
+        return _named(nnx.to_pure_dict(nnx.state(merged, nnx.Not(layers))))
+
+    def apply(weights: Any, statistics: Any, *arguments: Any) -> Any:
         merged = nnx.merge(graph, random, weights, statistics, copy=True)
         merged.eval()
-        return merged
+        before, result, after = own_state(merged), merged(*arguments), own_state(merged)
+        for name in (name for name in before if after.get(name) is not before[name]):
+            problem = f"assigns to its own {name}, which would be forgotten after each step."
+            advice = "Take (memory, observation) and return (memory, outputs) instead."
+            raise SettingError("policy", f"{problem} {advice}")
+        return result
 
-    return Split(weights, statistics, bind)
+    return Split(weights, statistics, lambda *state: functools.partial(apply, *state))
 
 
 def _split_equinox(module: Any, given: Any, example: tuple[Any, ...]) -> Split:
@@ -87,10 +98,7 @@ def splitter(module: Any) -> Callable[[Any, Any, tuple[Any, ...]], Split]:
 
 def like(own: Parameters, given: Parameters) -> Parameters:
     """The given arrays in the structure of `own`, whose names and shapes they must have."""
-    wanted, found = (
-        {".".join(_names(path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
-        for tree in (own, given)
-    )
+    wanted, found = _named(own), _named(given)
     for name in [*wanted, *found]:
         shapes = [np.shape(each[name]) if name in each else "nothing" for each in (found, wanted)]
         if shapes[0] != shapes[1]:
@@ -100,6 +108,10 @@ def like(own: Parameters, given: Parameters) -> Parameters:
             raise SettingError("init_from", f"has weights that aren't finite in {name}.")
     arrays = [np.asarray(found[name], jnp.result_type(leaf)) for name, leaf in wanted.items()]
     return jax.tree.unflatten(jax.tree.structure(own), arrays)
+
+
+def _named(tree: Any) -> dict[str, Any]:
+    return {".".join(_names(path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def _names(path: tuple[Any, ...]) -> list[str]:

@@ -3,17 +3,17 @@
 import contextlib
 import dataclasses
 import inspect
-import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from sane_jax.errors import SaneJaxError, SettingError
+from sane_jax.errors import SaneJaxError, SettingError, suggest
 from sane_jax.failures import describe_failure
+from sane_jax.layouts import ArrayLayout, Layout
 from sane_jax.normalizer import Normalizer
 from sane_jax.policies.layered import NeuralPolicy
 from sane_jax.policies.libraries import as_dictionaries, from_dictionaries, splitter
@@ -70,21 +70,23 @@ class Module:
 
     def prepare(self, task: Task, weights: Any = None) -> tuple[Policy, Parameters]:
         """The policy for a task, and its first parameters: the module's own, or else `weights`."""
-        with blaming_policy():
-            policy, parameters = self._record(task, weights)
+        layout, memory = task.observation_space.layout, self.memory
+        if memory is None and hasattr(self.module, "initialize_carry"):
+            shape = layout.shape if _is_real_array(layout) else (layout.size,)
+            with blaming_policy():
+                memory = _call(self.module.initialize_carry, {"input_shape": shape}, {})
+        given = "has no first memory, so it gets" if memory is None else "gets its memory and"
+        with blaming_policy(f" It {given} one observation, with no batch axis: {layout}."):
+            policy, parameters = self._record(task, memory, weights)
         if not (weights is None if self.normalize is None else self.normalize):
             ones = np.ones(task.observation_space.size)
             policy = policy.replace(normalizer=Normalizer.of_range(-ones, ones))
         return fit_policy(policy, task), parameters
 
-    def _record(self, task: Task, weights: Any) -> tuple[Policy, Parameters]:
+    def _record(self, task: Task, memory: Any, weights: Any) -> tuple[Policy, Parameters]:
         layout, outputs = task.observation_space.layout, task.action_space.size
-        inputs = jnp.zeros(layout.size)
-        module, memory = self.module, self.memory
+        module, inputs, has_memory = self.module, jnp.zeros(layout.size), memory is not None
         split = splitter(module)
-        if memory is None and hasattr(module, "initialize_carry"):
-            memory = _call(module.initialize_carry, {"input_shape": (layout.size,)}, {})
-        has_memory = memory is not None
         memory = jax.tree.map(lambda leaf: np.asarray(jnp.asarray(leaf)), memory)
         own = split(module, weights, (*[memory] * has_memory, layout.unflatten(inputs)))
 
@@ -94,9 +96,7 @@ class Module:
             if not has_memory:
                 return _outputs(apply(observation), outputs), None
             after, result = apply(memory, observation)
-            if jax.tree.map(jnp.shape, after) != jax.tree.map(jnp.shape, memory):
-                problem = "must return (memory, outputs), with a memory shaped like the first one."
-                raise SettingError("policy", problem)
+            _check_memory(memory, after)
             return _outputs(result, outputs), after
 
         parameters = as_dictionaries(own)
@@ -129,7 +129,7 @@ def built(choice: Any, task: Task) -> Policy | Module:
 
 
 @contextlib.contextmanager
-def blaming_policy() -> Iterator[None]:
+def blaming_policy(advice: str = "") -> Iterator[None]:
     """Report a failure of the user's code in one line."""
     try:
         yield
@@ -139,7 +139,8 @@ def blaming_policy() -> Iterator[None]:
         problem = f"uses {error}, which can't be saved in a champion."
         raise SettingError("policy", f"{problem} Do without it, or write a Policy.") from None
     except Exception as error:
-        raise SettingError("policy", f"fails on this task: {describe_failure(error)}") from error
+        problem = f"fails on this task: {describe_failure(error)}{advice}"
+        raise SettingError("policy", problem) from error
 
 
 def _call(function: Any, known: dict[str, Any], given: Mapping[str, Any]) -> Any:
@@ -147,16 +148,37 @@ def _call(function: Any, known: dict[str, Any], given: Mapping[str, Any]) -> Any
     arguments = dict(given)
     # NNX's metaclass hides a constructor's signature.
     signature = inspect.signature(function.__init__ if inspect.isclass(function) else function)
+    if all(each.kind != each.VAR_KEYWORD for each in signature.parameters.values()):
+        for name in given.keys() - signature.parameters.keys():
+            advice = suggest(name, signature.parameters.keys() - {"self"})
+            raise SettingError(f"policy.{name}", f"is not a setting of the module. {advice}")
     for name, parameter in signature.parameters.items():
-        if name in given or parameter.default is not parameter.empty:
+        if name in given or not (parameter.default is parameter.empty or parameter.default is None):
             continue
         if name == "rngs":
-            arguments[name] = sys.modules["flax.nnx"].Rngs(0)
+            from flax import nnx
+
+            arguments[name] = nnx.Rngs(0)
         elif name in ("key", "rng"):
             arguments[name] = jax.random.key(0)
         elif name in known:
             arguments[name] = known[name]
     return function(**arguments)
+
+
+def _is_real_array(layout: Layout) -> TypeGuard[ArrayLayout]:
+    return isinstance(layout, ArrayLayout) and not layout.choices
+
+
+def _check_memory(first: Memory, after: Memory) -> None:
+    if jax.tree.map(jnp.shape, after) != jax.tree.map(jnp.shape, first):
+        problem = "must return (memory, outputs), with a memory shaped like the first one."
+        raise SettingError("policy", problem)
+    for old, new in zip(*map(jax.tree.leaves, (first, after)), strict=True):
+        # Each step's memory is stored in the first one's type, which would drop the fractions.
+        if jnp.issubdtype(jnp.result_type(new), jnp.inexact) and old.dtype.kind in "biu":
+            problem = f"returns a memory of real numbers, but its first memory is {old.dtype}."
+            raise SettingError("policy", f"{problem} Start it from floats, as jnp.zeros does.")
 
 
 def _outputs(result: Any, count: int) -> Float[Array, " outputs"]:

@@ -109,7 +109,7 @@ def fitted(champions: Sequence[Controller], task: Task) -> Sequence[Controller]:
 
 
 def _check_fit(champion: Controller, task: Task) -> None:
-    shown, space, policy = task.observation_space.layout, task.action_space, champion.policy
+    shown, policy = task.observation_space.layout, champion.policy
 
     def act(genome: Genome) -> Any:
         parameters, inputs = champion.encoding.decode(genome), jnp.zeros(shown.size)
@@ -120,14 +120,25 @@ def _check_fit(champion: Controller, task: Task) -> None:
     except (TypeError, ValueError):
         problem = f"shows {shown.size} inputs, which the champion was not trained to read."
         raise SettingError("task", problem) from None
+    check_spaces(champion, task)
+
+
+def check_spaces(champion: Controller, task: Task) -> None:
+    """Refuse a task whose inputs or choices mean something else, even if there are as many."""
+    shown, space = task.observation_space.layout, task.action_space
     read = champion.interface.observation if champion.interface else shown
-    if ArrayLayout((shown.size,)) not in (read, shown) and read.arrays() != shown.arrays():
+    if not same_inputs(read, shown):
         raise SettingError("task", f"shows {shown}, but the champion reads {read}.")
 
-    own = policy.action_space
+    own = champion.policy.action_space
     both_real = isinstance(own, Box) and isinstance(space, Box) and own.size == space.size
     if own not in (None, space) and not both_real:
         raise SettingError("task", f"takes {space}, but the champion gives {own}.")
+
+
+def same_inputs(one: Layout, other: Layout) -> bool:
+    """Of two layouts of one size. A plain vector may be any observation, flattened."""
+    return ArrayLayout((other.size,)) in (one, other) or one.arrays() == other.arrays()
 
 
 class _Clipped(Policy):

@@ -15,7 +15,7 @@ from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome
 from sane_jax.protocols.policy import Parameters, Policy
 from sane_jax.protocols.task import Task
 from sane_jax.training.contracts import check_policy
-from sane_jax.training.controller import Controller
+from sane_jax.training.controller import Controller, check_spaces
 
 _ANY_POLICY = "Choose algo=es, ga, cosyne, cma, evosax or ccga."
 
@@ -69,6 +69,7 @@ def _from_champion(algorithm: Algorithm, task: Task, policy: Any, champion: Cont
         raise SettingError("init_from", f"{problem} {task.observation_space.size:,}.")
     if space and (type(space), space.size) != (type(task.action_space), task.action_space.size):
         raise SettingError("init_from", f"gives {space}, but the task takes {task.action_space}.")
+    check_spaces(champion, task)
     if policy is None:
         own = algorithm.encoding(task).scaled_like(champion.encoding)
         if _reads_alike(own, champion):
