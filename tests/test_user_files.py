@@ -109,3 +109,61 @@ def test_jax_is_set_up_before_a_file_can_start_it(cli, tmp_path):
 def test_help_lists_the_settings_of_a_file(tmp_path):
     write_project(tmp_path)
     assert "bonus: 0.0" in train("task=lander.py", "--help").out
+
+
+REGISTERING = {
+    "gymnasium": """
+import gymnasium, numpy as np, sane_jax
+
+class Paying(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-1, 1, (PAY,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(PAY, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(PAY, np.float32), PAY, True, False, {}
+
+if UNGUARDED or "Paying-v0" not in gymnasium.registry:
+    gymnasium.register("Paying-v0", Paying)
+
+class Task(sane_jax.GymnasiumTask):
+    name = "Paying-v0"
+""",
+    "gymnax": """
+import gymnax, sane_jax
+from gymnax.environments import CartPole
+
+class Paying(CartPole):
+    def step_env(self, *arguments):
+        observation, state, _, *rest = super().step_env(*arguments)
+        return observation, state, float(PAY), *rest
+
+gymnax.register("Paying-v0", Paying)
+
+class Task(sane_jax.GymnaxTask):
+    name = "Paying-v0"
+""",
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+@pytest.mark.parametrize(
+    ("library", "files"),
+    [
+        ("gymnasium", "v1/paying.py,v2/paying.py"),
+        ("gymnasium", "first.py,second.py"),
+        ("gymnax", "v1/paying.py,v2/paying.py"),
+    ],
+)
+def test_each_file_of_a_sweep_has_the_environment_that_it_registered(tmp_path, library, files):
+    pytest.importorskip(library)
+    for pay, name in enumerate(files.split(","), 1):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(
+            f"PAY, UNGUARDED = {pay}, {'/' not in name}{REGISTERING[library]}"
+        )
+    train("-m", "seed=1,2", f"task={files}", *BRIEF, "max_steps=1", "hydra.sweep.dir=out")
+    assert [score(tmp_path / "out" / job) for job in "0123"] == [1, 2, 1, 2]

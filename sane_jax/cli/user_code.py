@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from sane_jax.cli import trust
+from sane_jax.cli.registries import Registrations
 from sane_jax.errors import SettingError, suggest
 from sane_jax.failures import describe_failure
 
@@ -36,6 +37,7 @@ class UserCode:
     def __init__(self) -> None:
         self._modules: dict[Path, dict[str, ModuleType]] = {}
         self._paths: dict[Path, list[str]] = {}  # the folder, and what its code added to sys.path
+        self._registrations = Registrations()
 
     def load(self, target: str, key: str) -> tuple[str, Any]:
         """What a target stands for, and its name. A file with one task needs no name."""
@@ -71,12 +73,15 @@ class UserCode:
         files = [Path(each).expanduser().resolve() for each in sources if each.endswith(".py")]
         with contextlib.ExitStack() as stack:
             for folder in dict.fromkeys(file.parent for file in files):
-                stack.enter_context(self._in(folder, [f for f in files if f.parent == folder]))
+                own = [file for file in files if file.parent == folder]
+                modules = self._modules.setdefault(folder, {})
+                stack.enter_context(self._registrations.of(folder, own, modules))
+                stack.enter_context(self._in(folder, own))
             yield
 
     @contextlib.contextmanager
     def _in(self, folder: Path, files: list[Path]) -> Iterator[None]:
-        modules, path = self._modules.setdefault(folder, {}), list(sys.path)
+        modules, path = self._modules[folder], list(sys.path)
         count, before = len(modules), dict(sys.modules)
         sys.modules.update(modules)
         sys.path += self._paths.get(folder, [str(folder)])

@@ -146,13 +146,15 @@ class GymnaxTask(TargetTask):
 
 
 def _make(name: str, options: Options) -> _Made:
-    return _made_in(jnp.result_type(float), name, options)
+    registered = import_extra("gymnax.registration")._registry.get(name)
+    return _made_in(jnp.result_type(float), name, registered, options)
 
 
 @functools.cache
-def _made_in(precision: np.dtype, name: str, options: Options) -> _Made:
+def _made_in(precision: np.dtype, name: str, registered: Any, options: Options) -> _Made:
+    """`registered` tells apart the environments that users' files register under one name."""
     gymnax = import_extra("gymnax")
-    if name not in gymnax.registered_envs:
+    if registered is None:
         advice = suggest(name, gymnax.registered_envs)
         raise SettingError("name", f"must be a gymnax environment, not {name}. {advice}")
     with jax.ensure_compile_time_eval():  # what is cached must outlive any trace
