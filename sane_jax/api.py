@@ -41,7 +41,7 @@ def train(
     if isinstance(init_from, str | os.PathLike):
         from sane_jax.storage.checkpoints import read_earlier
 
-        init_from = read_earlier(Path(init_from).expanduser())
+        init_from = read_earlier(Path(init_from).expanduser(), experiment)
     if init_from is not None:
         experiment, runs = start_from(experiment, init_from)
         experiment.check_fits(device)  # a champion may have brought a larger network

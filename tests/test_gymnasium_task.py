@@ -111,6 +111,20 @@ def test_a_registered_threshold_holds_only_for_the_registered_reward():
     assert GymnasiumTask(options=changed, target=-0.5).target_return == -0.5
     assert wrapped(gymnasium.wrappers.FlattenObservation).target_return == 475
     assert wrapped(lambda env: gymnasium.wrappers.ClipReward(env, 0, 0.1)).target_return is None
+    shorter = GymnasiumTask(factory=lambda: gymnasium.make("CartPole-v1", max_episode_steps=100))
+    assert (shorter.default_max_steps, shorter.target_return) == (100, None)
+
+
+@pytest.mark.parametrize("goal", ["robust", "first_success"])
+def test_a_registered_threshold_holds_only_for_the_registered_time_limit(goal):
+    """Acrobot pays -1 a step, so any short episode would beat its threshold of -100."""
+    task, settings = GymnasiumTask(name="Acrobot-v1"), {"goal": goal, "max_episodes": 40}
+    result = sane_jax.train(ALGORITHM, task, max_steps=2, **settings)
+    assert result.test_return[0] == -2 and not result.can_succeed
+    assert np.isnan(sane_jax.evaluate([result.champion()], task, max_steps=2).generalization)
+    assert sane_jax.train(ALGORITHM, task.replace(target=-2), max_steps=2, **settings).solved[0]
+    usual = sane_jax.Experiment(algorithm=ALGORITHM, task=task, max_steps=500)
+    assert usual.search.task.target_return == usual.tested_task.target_return == -100
 
 
 @pytest.mark.parametrize("source", [np.random.default_rng(0).random, itertools.count().__next__])

@@ -57,6 +57,7 @@ def test_populations_go_on_with_their_network_and_their_scaling(first, folder):
         for source in (first, str(folder))
     ]
     assert plain.same(later[0].state, later[1].state)
+    assert (later[0].settings["policy"], later[0].settings["policy.hidden"]) == ("MLP", "(3,)")
     assert plain.same(later[0].champion().policy, first.champion().policy)
     np.testing.assert_allclose(actions(later[0].champion()), actions(first.champion()), atol=0.3)
 
@@ -90,6 +91,7 @@ def test_a_champion_is_refined_and_the_run_outlives_its_source(first, tmp_path):
     [resumed] = train_into_folders([FolderJob(longer, tmp_path)])
     unbroken = sane_jax.train(**longer.fields(), init_from=first.champion())
     assert plain.same(resumed.state, unbroken.state)
+    assert resumed.settings == unbroken.settings and resumed.settings["policy"] == "MLP"
 
 
 def test_a_modules_own_weights_are_the_first_champion():
@@ -109,3 +111,42 @@ def test_a_source_that_is_no_use_is_refused(first, tmp_path):
     ]:
         with pytest.raises(SettingError, match=f"^init_from .*{words}"):
             sane_jax.train(algorithm, Aim(), init_from=source)
+
+
+class Exact(Aim):
+    """Every start is the same, and only the action 0.6 earns the full 0."""
+
+    allowance: float = 0.0
+    observation_space = sane_jax.Box([-1.0], [1.0])
+    default_goal = "first_success"
+
+    def reset(self, key):
+        return jnp.ones(1)
+
+    def step(self, state, action, key):
+        return state, -abs(action[0] - 0.6), jnp.array(True)
+
+    def succeeded(self, episode):
+        return -episode.total_reward < self.allowance
+
+
+class Confirmed(Exact):
+    confirmation_steps = 2
+
+
+@pytest.mark.parametrize("kind", [Exact, Confirmed])
+def test_a_search_for_a_first_success_never_ends_below_the_champion_it_refines(kind, tmp_path):
+    given = sane_jax.train(ES, Exact(), max_episodes=4_000).champion()
+    miss = abs(float(given([1.0])[0]) - 0.6)
+    experiment = sane_jax.Experiment(algorithm=ES, task=kind(), max_episodes=10)
+    [refined] = train_into_folders([FolderJob(experiment, tmp_path, given)])
+    assert miss < 1e-3 and refined.test_return[0] == pytest.approx(-miss, abs=1e-6)
+
+    longer = experiment.replace(max_episodes=50)
+    [resumed] = train_into_folders([FolderJob(longer, tmp_path)])
+    assert plain.same(resumed.state, sane_jax.train(**longer.fields(), init_from=given).state)
+
+    enough = sane_jax.train(ES, kind(allowance=2e-3), init_from=given, max_episodes=10)
+    assert (enough.solved[0], enough.episodes[0]) == (True, 1)
+    assert enough.best_fitness[0] == pytest.approx(-miss, abs=1e-6)
+    assert plain.same(enough.champion().genome, given.genome)

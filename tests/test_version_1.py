@@ -31,7 +31,7 @@ def marked(names):
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
-    for path in (tmp_path / "lander" / "config.yaml", tmp_path / "sweep" / "sweep.json"):
+    for path in (*tmp_path.glob("*/config.yaml"), tmp_path / "sweep" / "sweep.json"):
         path.write_text(path.read_text().replace("/project", str(tmp_path)))
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -95,6 +95,20 @@ def test_a_run_that_had_only_its_first_populations_goes_on_from_them(project):
     train("resume=seeded")
     train("init_from=sane", "hydra.run.dir=unbroken")
     assert results(project / "seeded")["runs"] == results(project / "unbroken")["runs"]
+
+
+def test_a_run_that_never_ended_goes_on_with_the_scaling_that_it_trained_with(project):
+    """Today's measurement would find the faint first input, and ahc2 would measure the fourth."""
+    [released] = sane_jax.load_champions("barometer")
+    for name in ("champions.safetensors", "results.json"):
+        (project / "barometer" / name).unlink()
+    train("init_from=barometer", "trust=true", "hydra.run.dir=next")
+    train("resume=barometer", "trust=true", "max_episodes=80")
+    observation = np.float32([101_325.5, 0.3, -0.2, 12])
+    for folder in ("barometer", "next"):
+        [now] = sane_jax.load_champions(folder)
+        inputs = (each.policy.normalizer(observation) for each in (now, released))
+        np.testing.assert_allclose(*inputs, rtol=1e-5)
 
 
 def test_an_edit_is_noticed_before_and_after_resuming_but_a_new_setting_is_not(project):

@@ -30,9 +30,12 @@ def normalizer_for(task: Task, centered: bool) -> Normalizer:
 
 
 def observation_range(
-    task: Task,
+    task: Task, resolution: float | None = None
 ) -> tuple[Float[np.ndarray, " inputs"], Float[np.ndarray, " inputs"]]:
-    """The task's bounds or, where it has none, two deviations around the mean of random play."""
+    """The task's bounds or, where it has none, two deviations around the mean of random play.
+
+    An input whose deviation is below `resolution` times its mean counts as a constant.
+    """
     space = task.observation_space
     if space.bounded.all():
         return np.array(space.low), np.array(space.high)
@@ -40,7 +43,8 @@ def observation_range(
     seen = np.ma.masked_invalid(play.observations[play.played].astype(float))
     mean, deviation = seen.mean(axis=0).filled(0), seen.std(axis=0).filled(0)
     # An input that varies only in its last bit or so shows rounding errors, and not a signal.
-    constant = deviation <= np.finfo(play.observations.dtype).eps * abs(mean) + 1e-12
+    resolution = resolution or float(np.finfo(play.observations.dtype).eps)
+    constant = deviation <= resolution * abs(mean) + 1e-12
     deviation = np.where(constant, np.maximum(abs(mean), 1) / 2, deviation)
     # Rounding keeps a symmetric input centred on zero, and hides machines' last-bit differences.
     deviation = np.array([float(f"{each:.2g}") for each in deviation])

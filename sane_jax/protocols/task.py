@@ -135,7 +135,7 @@ class Task(Component, abc.ABC):
         return self
 
     def limited_to(self, max_steps: int | None) -> Self:
-        """A copy whose observations are measured on episodes of at most `max_steps`."""
+        """A copy that knows that its episodes last for at most `max_steps`."""
         limited = copy.copy(self)
         vars(limited)["_step_limit"] = max_steps
         return limited

@@ -10,6 +10,7 @@ from sane_jax import trees
 from sane_jax.errors import SaneJaxError, SettingError
 from sane_jax.protocols.algorithm import Encoding
 from sane_jax.spaces import Box
+from sane_jax.storage import migrations
 from sane_jax.storage.archive import read_archive, write_archive
 from sane_jax.storage.champions import CHAMPIONS_FILE, read_champions
 from sane_jax.storage.files import CHECKPOINT_FILE, RESULTS_FILE, shown, without_folders
@@ -49,8 +50,8 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(**contents)
 
 
-def read_earlier(folder: Path) -> Earlier:
-    """What a run's folder has for new runs to start from."""
+def read_earlier(folder: Path, experiment: Experiment) -> Earlier:
+    """What a run's folder has for the experiment's runs to start from."""
     finished = (folder / RESULTS_FILE).exists()
     if not (folder / CHECKPOINT_FILE).exists():
         if not finished:
@@ -63,7 +64,13 @@ def read_earlier(folder: Path) -> Earlier:
     def champion() -> Any:
         return Earlier.of(load_result(folder)).champion() if finished else None
 
-    return Earlier(checkpoint.encoding, trees.take(checkpoint.state, checkpoint.begun), champion)
+    encoding, is_alike = (
+        checkpoint.encoding,
+        checkpoint.settings["algo"] == experiment.settings["algo"],
+    )
+    if encoding is None and is_alike and experiment.policy is None:
+        encoding = migrations.unsaved_encoding(experiment)
+    return Earlier(encoding, trees.take(checkpoint.state, checkpoint.begun), champion)
 
 
 def check_continues(

@@ -10,8 +10,10 @@ import numpy as np
 from sane_jax import trees
 from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
+from sane_jax.policies.scaling import observation_range
 from sane_jax.protocols.algorithm import Encoding
 from sane_jax.protocols.task import Task
+from sane_jax.spaces import Box
 from sane_jax.storage.records import class_of
 from sane_jax.training.assessment import evaluate, length_of_test
 from sane_jax.training.controller import Controller
@@ -20,6 +22,7 @@ from sane_jax.training.progress import named_leaves
 from sane_jax.training.result import Result
 
 _DRIFT = 0.005  # version 1 summed rewards without compensation
+_RESOLUTION = 1e-5  # an input that varied by less than this share was a constant
 _RESCALINGS = (1 - 1e-4, 1 - 1e-5, 1 + 1e-5, 1 + 1e-4)
 _RENAMED_LEAVES = {
     "nominee": "goal.candidate.genome",
@@ -91,12 +94,8 @@ def upgrade_file(kind: str, contents: Any) -> Any:
 def upgrade_state(
     experiment: Experiment, encoding: Encoding | None, leaves: dict[str, np.ndarray]
 ) -> tuple[Encoding, dict[str, np.ndarray]]:
-    """A checkpoint's encoding and leaves, for the experiment that goes on from it.
-
-    A run that never ended has no saved encoding. Its inputs are measured as they were then, on
-    episodes of the task's default length.
-    """
-    encoding = encoding or experiment.replace(max_steps=None).search.encoding
+    """A checkpoint's encoding and leaves, for the experiment that goes on from it."""
+    encoding = encoding or unsaved_encoding(experiment)
     runs, wanted = experiment.runs, named_leaves(experiment.keeping(encoding).shapes.run)
     upgraded = named_leaves({"normalizer": _repeated(encoding.policy.normalizer, runs)})
     for name in {"baseline", "champion_rest", "goal.champion_nans"} & wanted.keys():
@@ -107,6 +106,25 @@ def upgrade_state(
         if name in wanted or field not in _RENAMED_LEAVES:  # not every goal has a candidate
             upgraded[name] = leaf
     return encoding, upgraded
+
+
+def unsaved_encoding(experiment: Experiment) -> Encoding:
+    """That of a run which never ended, with its inputs scaled as version 1 scaled them.
+
+    It measured them on episodes of the task's default length, took a faint signal for a constant,
+    and had ahc2 treat any four inputs as cart-pole's.
+    """
+    task, algorithm = experiment.task, experiment.algorithm
+    low, high = observation_range(task, resolution=_RESOLUTION)
+    limit = algorithm.fields().get("angular_velocity_range")
+    if limit is not None and len(low) == 4:
+        low[3], high[3] = -limit, limit
+    space = Box(low, high, layout=task.observation_space.layout)
+    measured = type(
+        type(task).__name__, (type(task),), {"observation_space": property(lambda _: space)}
+    )
+    fields = {name: value for name, value in task.fields().items() if name != "observation_space"}
+    return algorithm.encoding(measured(**fields))
 
 
 def tests_alike(result: Result, task: Task) -> bool:

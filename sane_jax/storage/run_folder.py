@@ -50,10 +50,9 @@ class FolderJob(NamedTuple):
         source = self.init_from
         if source is None:
             return self.experiment, None
-        is_folder = isinstance(source, Path)
-        return start_from(
-            self.experiment, checkpoints.read_earlier(source) if is_folder else source
-        )
+        if isinstance(source, Path):
+            source = checkpoints.read_earlier(source, self.experiment)
+        return start_from(self.experiment, source)
 
 
 class RunFolder(Progress):
@@ -153,9 +152,8 @@ class RunFolder(Progress):
         search, run = self.experiment.search, self.result.best_run if self.result else 0
         champion = Controller(search.encoding, trees.take(self.state.champion, run))
         trained = bool(self.begun[run] and np.isfinite(self.state.champion_score[run]))
-        record_task(
-            self.folder, search.task, int(search.max_steps), champion, trained, self._traces
-        )
+        task = self.experiment.task
+        record_task(self.folder, task, int(search.max_steps), champion, trained, self._traces)
 
     def _check_unused(self) -> None:
         kind, shown = files.earlier_work(self.folder), files.shown(self.folder)
@@ -193,7 +191,7 @@ class RunFolder(Progress):
         if "baseline" not in leaves:
             encoding, leaves = migrations.upgrade_state(self.experiment, encoding, leaves)
         assert encoding is not None
-        experiment = self.experiment.keeping(encoding)
+        experiment = self.experiment.keeping(encoding, refining="goal.unplayed" in leaves)
         state = rebuild(experiment.shapes.run, leaves)
         if state is None:
             raise SaneJaxError(f"The method in {shown} kept other arrays than it does now.")

@@ -158,7 +158,7 @@ def evaluate(
     check_before_use(task, limit)
     assessments = [
         Assessment(
-            task=task,
+            task=task.limited_to(limit),
             encoding=champion.encoding,
             genome=champion.genome,
             seed=np.uint32(champion.seed),

@@ -15,7 +15,7 @@ from sane_jax.protocols.algorithm import Algorithm, Encoding
 from sane_jax.protocols.task import Task
 from sane_jax.training.assessment import length_of_test
 from sane_jax.training.checks import check_before_use
-from sane_jax.training.goals import ConfirmedSuccess, FirstSuccess, Goal, Robust
+from sane_jax.training.goals import ConfirmedSuccess, FirstSuccess, Goal, Refinement, Robust
 from sane_jax.training.loop import Search
 from sane_jax.training.pairing import pair
 from sane_jax.training.settings import described
@@ -62,7 +62,7 @@ class Experiment(Component):
     @functools.cached_property
     def search(self) -> Search:
         """The first seed's job."""
-        task = self.task
+        task = self.task.limited_to(self.max_steps)
         if (self.goal or task.default_goal) == "robust":
             max_steps = self.max_steps or length_of_test(task)
             goal: Goal = Robust(
@@ -80,17 +80,32 @@ class Experiment(Component):
         return Search(
             algorithm=self.algorithm,
             task=task,
-            encoding=pair(self.algorithm, task, self.policy, max_steps=self.max_steps).encoding,
+            encoding=self._own_encoding,
             goal=goal,
             seed=np.uint32(self.seed),
             max_episodes=np.int32(self.max_episodes or task.default_max_episodes),
             max_steps=np.int32(max_steps),
         )
 
-    def keeping(self, encoding: Encoding) -> Self:
-        """A copy that searches an earlier run's encoding, and so scales its inputs alike."""
+    @functools.cached_property
+    def _own_encoding(self) -> Encoding:
+        return pair(self.algorithm, self.task, self.policy, max_steps=self.max_steps).encoding
+
+    @property
+    def tested_task(self) -> Task:
+        tested = self.task.for_testing()
+        return tested.limited_to(length_of_test(tested, int(self.search.max_steps)))
+
+    def keeping(self, encoding: Encoding, *, refining: bool = False) -> Self:
+        """A copy that searches an earlier run's encoding, and so scales its inputs alike.
+
+        If `refining`, it begins with a genome that the user gave.
+        """
+        search = self.search.replace(encoding=encoding)
+        if refining and isinstance(search.goal, FirstSuccess):
+            search = search.replace(goal=Refinement.of(search.goal, search.max_steps))
         kept = copy.copy(self)
-        vars(kept)["search"] = self.search.replace(encoding=encoding)
+        vars(kept)["search"] = search
         vars(kept).pop("shapes", None)
         return kept
 
@@ -98,13 +113,10 @@ class Experiment(Component):
     def settings(self) -> dict[str, Any]:
         """As they run, in plain values, by the command line's keys."""
         search, goal, tested = self.search, self.search.goal, self.task.for_testing()
-        policy = described("policy", search.encoding.policy) if self.policy is not None else ()
-        # These come from the task or from init_from, and are saved with the encoding.
-        derived = ("policy.normalizer", "policy.action_space", "policy.layout", "policy.statistics")
         return {
             **dict(described("algo", self.algorithm)),
             **dict(described("task", self.task)),
-            **{key: value for key, value in policy if not key.startswith(derived)},
+            **({} if self.policy is None else _network_settings(search.encoding)),
             "seed": self.seed,
             "runs": self.runs,
             "goal": goal.name,
@@ -116,6 +128,12 @@ class Experiment(Component):
             "test_steps": length_of_test(tested, int(search.max_steps)),
             "test_episodes": int(tested.test_episodes),
         }
+
+    @property
+    def inherited_settings(self) -> dict[str, Any]:
+        """Those of a network that init_from has brought in place of the method's own."""
+        network = _network_settings(self.search.encoding)
+        return {} if network == _network_settings(self._own_encoding) else network
 
     @functools.cached_property
     def shapes(self) -> Shapes:
@@ -145,3 +163,13 @@ class Experiment(Component):
         if search.max_episodes < generation:
             problem = f"must cover one generation of {generation:,} episodes"
             raise SettingError("max_episodes", f"{problem}, not {search.max_episodes:,}.")
+
+
+def _network_settings(encoding: Encoding) -> dict[str, Any]:
+    """Empty for a network that its method builds, whose settings are the method's."""
+    if encoding.policy.layout is None:
+        return {}
+    # These come from the task or from init_from, and are saved with the encoding.
+    derived = ("policy.normalizer", "policy.action_space", "policy.layout", "policy.statistics")
+    settings = described("policy", encoding.policy)
+    return {key: value for key, value in settings if not key.startswith(derived)}

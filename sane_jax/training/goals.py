@@ -6,7 +6,7 @@ of the next generation's batch.
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -67,6 +67,10 @@ class Goal(Component, abc.ABC):
     def start_numbers(self, genomes: int) -> Int[Array, "genomes starts"]:
         """Episodes with the same number have the same start. By default, no two do."""
         return jnp.arange(genomes * self.starts).reshape(genomes, self.starts)
+
+    def trial_limits(self, run: Run) -> Int[Array, " trials"]:
+        """The most steps in each trial of the next generation. 0 leaves it out."""
+        return jnp.full(self.trials, jnp.where(run.goal.candidate.pending, self.trial_steps, 0))
 
     def decisive(self, slots: int) -> Bool[Array, " slots"]:
         """The episodes of a batch whose success makes all later ones needless."""
@@ -145,6 +149,62 @@ class ConfirmedSuccess(FirstSuccess):
         best = evaluated.fitness.argmax()
         genome = trees.take(evaluated.genomes, best)
         return Confirmation(Candidate(genome, evaluated.succeeded[best].any()))
+
+
+class Refining(NamedTuple):
+    candidate: Candidate
+    unplayed: Bool[Array, ""]  # whether the candidate is still the genome that the user gave
+
+
+class Refinement(Goal):
+    """A search for a first success, which the genome that the user gave enters first.
+
+    Methods sample only near that genome, so without these trials the run could end below it.
+    """
+
+    name = FirstSuccess.name
+    ends_alone = True
+
+    inner: FirstSuccess
+
+    @classmethod
+    def of(cls, inner: FirstSuccess, max_steps: np.int32) -> Self:
+        return cls(
+            inner=inner,
+            starts=inner.starts,
+            trials=inner.trials + inner.starts,
+            trial_steps=max_steps,
+            stop_at_success=inner.stop_at_success,
+        )
+
+    def begin(self, genome: Genome, given: bool) -> Refining:
+        return Refining(Candidate(genome, jnp.array(given)), jnp.array(given))
+
+    def trial_limits(self, run: Run) -> Int[Array, " trials"]:
+        own = jnp.full(self.starts, jnp.where(run.goal.unplayed, self.trial_steps, 0))
+        return jnp.concatenate([self.inner.trial_limits(run), own])
+
+    def decisive(self, slots: int) -> Bool[Array, " slots"]:
+        return self.inner.decisive(slots)
+
+    def judge(self, run: Run, evaluated: Evaluated, task: Task) -> Run:
+        trials = evaluated.trials, evaluated.trial_keys
+        own, keys = trees.take(trials, np.s_[None, self.inner.trials :])
+        given = evaluated._replace(
+            genomes=trees.take(run.goal.candidate.genome, None),
+            fitness=Score(own.fitness, own.fitness_rest).mean(own.counted),
+            succeeded=own.succeeded & own.counted,
+            keys=keys,
+        )
+        run = self.inner.judge(run, given, task)
+        # The loop's record covers only the method's genomes, which may never get to play.
+        record = jnp.where(run.goal.unplayed, run.champion_score, run.best_fitness)
+        return self.inner.judge(run._replace(best_fitness=record), evaluated, task)
+
+    def nominate(
+        self, run: Run, evaluated: Evaluated, prefer: Callable[[Genome], Genome]
+    ) -> Refining:
+        return Refining(self.inner.nominate(run, evaluated, prefer).candidate, jnp.array(False))
 
 
 class Validation(NamedTuple):

@@ -84,13 +84,11 @@ class Search(Component):
         keys = episode_keys(self._key(Purpose.EPISODES, run.generations), numbers)
 
         if trials := goal.trials:
-            candidate, pending = run.goal.candidate
-            trial_limits = jnp.full(trials, jnp.where(pending, goal.trial_steps, 0))
             trial_keys = episode_keys(self._key(Purpose.VALIDATION, 0), np.arange(trials))
-            genomes = trees.concatenate([genomes, trees.take(candidate, None)])
+            genomes = trees.concatenate([genomes, trees.take(run.goal.candidate.genome, None)])
             genome_index = jnp.concatenate([jnp.full(trials, count, jnp.int32), genome_index])
             keys = jnp.concatenate([trial_keys, keys])
-            step_limits = jnp.concatenate([trial_limits, step_limits])
+            step_limits = jnp.concatenate([goal.trial_limits(run), step_limits])
 
         # Generations are whole or not played at all, so a larger budget only extends a run.
         affordable = jnp.sum(step_limits > 0) <= self.max_episodes - run.episodes

@@ -77,10 +77,10 @@ class Result:
             lambda each: np.where(tested, each, np.nan if each.dtype.kind == "f" else 0), scores
         )
         solved = experiment.search.goal.verdict(
-            state, experiment.task.for_testing(), scores.test_return, scores.generalization
+            state, experiment.tested_task, scores.test_return, scores.generalization
         )
         return cls(
-            settings=experiment.settings,
+            settings=experiment.settings | experiment.inherited_settings,
             seeds=experiment.seeds,
             solved=solved,
             episodes=np.asarray(state.episodes, np.int64),

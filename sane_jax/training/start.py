@@ -13,7 +13,7 @@ from sane_jax.protocols.algorithm import Encoding
 from sane_jax.training.controller import Controller
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.loop import Search
-from sane_jax.training.pairing import pair
+from sane_jax.training.pairing import Pairing, pair
 from sane_jax.training.progress import Progress, named_leaves, rebuild
 from sane_jax.training.result import Result
 from sane_jax.training.run import Run
@@ -61,7 +61,7 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
     if isinstance(source, Result):
         source = Earlier.of(source)
     if not isinstance(source, Earlier):
-        return _near(experiment, source)
+        return _near(experiment, _paired(experiment, source))
     # A population can fit by its shape alone, and be played through the wrong network.
     had_policy = source.encoding is not None and source.encoding.policy.layout is not None
     needs_policy = had_policy and experiment.policy is None
@@ -71,13 +71,11 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
     if (champion := source.best_champion()) is None:
         raise SettingError("init_from", f"{problem}, and no champion. Keep its algo settings.")
     try:
-        experiment, runs = _near(experiment, champion)
+        pairing = _paired(experiment, champion)
     except SettingError as error:
-        if error.key == "max_episodes":
-            raise
         raise SettingError("init_from", f"{problem}. Keep its algo settings. ({error})") from None
     # The champion has brought its network along, which the populations may fit.
-    return _carried_over(experiment, source) or (experiment, runs)
+    return _carried_over(experiment.keeping(pairing.encoding), source) or _near(experiment, pairing)
 
 
 def _carried_over(experiment: Experiment, earlier: Earlier) -> tuple[Experiment, Run] | None:
@@ -93,10 +91,14 @@ def _carried_over(experiment: Experiment, earlier: Earlier) -> tuple[Experiment,
     return experiment, runs._replace(search=trees.take(found, turns))
 
 
-def _near(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
+def _paired(experiment: Experiment, source: Any) -> Pairing:
     parts = experiment.algorithm, experiment.task, experiment.policy
-    encoding, genome = pair(*parts, source, experiment.max_steps)
-    experiment = experiment.keeping(encoding)
+    return pair(*parts, source, experiment.max_steps)
+
+
+def _near(experiment: Experiment, pairing: Pairing) -> tuple[Experiment, Run]:
+    encoding, genome = pairing
+    experiment = experiment.keeping(encoding, refining=True)
     searches = (experiment.search.replace(seed=np.uint32(seed)) for seed in experiment.seeds)
     begin = jit_afresh(Search.begin_near)
     runs = [jax.device_get(begin(search, genome)) for search in searches]

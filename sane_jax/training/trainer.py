@@ -112,7 +112,7 @@ def _train_together(
 
 
 def _blank_assessment(progress: Progress) -> Assessment:
-    search, task = progress.experiment.search, progress.experiment.task.for_testing()
+    search, task = progress.experiment.search, progress.experiment.tested_task
     return Assessment(
         task=task,
         encoding=search.encoding,

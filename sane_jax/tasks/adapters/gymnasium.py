@@ -30,8 +30,8 @@ class GymnasiumTask(HostTask, TargetTask):
     """A Gymnasium environment, stepped on the host without its TimeLimit wrapper.
 
     The registered limit is only the default of `max_steps`, and the registered reward threshold
-    the default of `target`, unless an option or a wrapper has changed the environment. Champions
-    take the environment's own observations, and give its own actions.
+    the default of `target`, unless an option, a wrapper or another limit has changed the returns.
+    Champions take the environment's own observations, and give its own actions.
     """
 
     #: A registered id. "module:Name-v0" imports the module that registers it.
@@ -75,7 +75,9 @@ class GymnasiumTask(HostTask, TargetTask):
 
     @property
     def target_return(self) -> float | None:  # type: ignore[override]
-        return self._description.reward_threshold if self.target is None else self.target
+        if self.target is None and self._step_limit in (None, self.default_max_steps):
+            return self._description.reward_threshold
+        return self.target
 
     def simulator(self, max_steps: int) -> Simulator:
         environment = _make(self.name, self.factory, Options(self.options))
@@ -83,7 +85,13 @@ class GymnasiumTask(HostTask, TargetTask):
 
     @property
     def _description(self) -> _Description:
-        return _describe(self.name, self.factory, Options(self.options))
+        registered = import_extra("gymnasium").registry.get(self.name.rpartition(":")[2])
+        return _describe(self.name, id(registered), self.factory, Options(self.options))
+
+    def _flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        """The step limit decides the target, so it goes with the task into traced code."""
+        children, (kind, traced, static) = super()._flatten()
+        return children, (kind, traced, (*static, ("_step_limit", self._step_limit)))
 
 
 class _Copy:
@@ -125,18 +133,27 @@ def _make(name: str, factory: Callable[..., Any] | None, options: Options) -> An
 
 
 @functools.cache
-def _describe(name: str, factory: Callable[..., Any] | None, options: Options) -> _Description:
+def _describe(
+    name: str, registration: int, factory: Callable[..., Any] | None, options: Options
+) -> _Description:
+    """`registration` tells apart the environments that users' files register under one name."""
     gymnasium = import_extra("gymnasium")
     with contextlib.closing(_make(name, factory, options)) as environment:
         if not environment.observation_space.is_np_flattenable:
             raise SettingError("name", "has observations of no fixed size, which aren't supported.")
         spec = environment.spec
         registered = spec and gymnasium.registry.get(spec.id, spec)
+        limit = spec and (registered if factory is None else spec).max_episode_steps
+        is_as_registered = (
+            spec
+            and limit == registered.max_episode_steps
+            and _is_unchanged(environment, registered)
+        )
         return _Description(
             observations_of(environment.observation_space, _observed_leaf),
             *actions_of(environment.action_space, _action_leaf),
-            spec and (registered if factory is None else spec).max_episode_steps,
-            spec.reward_threshold if spec and _is_unchanged(environment, registered) else None,
+            limit,
+            spec.reward_threshold if is_as_registered else None,
         )
 
 
