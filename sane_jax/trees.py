@@ -95,6 +95,15 @@ def shapes(tree: Any) -> Any:
     return jax.tree.map(shape, tree)
 
 
+def is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+
+
+def without_keys(tree: Any) -> Any:
+    """With the raw numbers of each random key in its place, which NumPy can hold."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
+
+
 def stacked_shapes(tree: Any, count: int) -> Any:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((count, *leaf.shape), leaf.dtype), tree)
 

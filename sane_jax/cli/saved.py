@@ -54,7 +54,7 @@ def remember_names(values: Values) -> None:
 def as_yaml(values: Values, folder: Path) -> str:
     """With the folder's own path if files are named, to find them again after a move."""
     names_files = _map_names(values, lambda *_: "", str) != values
-    return OmegaConf.to_yaml(values | ({"saved_in": trust.place(folder)} if names_files else {}))
+    return OmegaConf.to_yaml(values | ({"saved_in": trust.origin(folder)} if names_files else {}))
 
 
 def read_settings(folder: Path, key: str, trusted: bool = False) -> Values:

@@ -38,7 +38,7 @@ def was_named(name: str | Path) -> bool:
     return os.access(_record(name), os.R_OK)
 
 
-def place(folder: Path) -> dict[str, Any]:
+def origin(folder: Path) -> dict[str, Any]:
     """What a folder saves as `saved_in`, so that its files can be found after a move."""
     remember(_USER, () if _lines(_USER) else [os.urandom(16).hex()])
     return {"folder": str(folder.resolve()), "user": min(_lines(_USER), default=None)}
@@ -53,13 +53,13 @@ def moved(path: Path, folder: Path, saved_in: Any) -> Path | None:
 
 def find(original: Path, folder: Path, saved_in: Any) -> tuple[Path, bool]:
     """Where a file that `folder` names is now, and whether it is the user's own."""
-    places = [moved(original, folder, saved_in)]
+    candidates = [moved(original, folder, saved_in)]
     is_in_place = original.exists() and was_written_here(folder / CONFIG_FILE, folder)
-    if places == [None] and not is_in_place:  # format 1 doesn't say where a run was
+    if candidates == [None] and not is_in_place:  # format 1 doesn't say where a run was
         homes = [home for home in folder.parents if not original.is_relative_to(home)]
         tails = [original.relative_to(each) for each in reversed(original.parents)]
-        places = [home / tail for home in homes for tail in tails]
-    copy = next((each for each in places if each and each.exists()), original)
+        candidates = [home / tail for home in homes for tail in tails]
+    copy = next((each for each in candidates if each and each.exists()), original)
     if was_named(copy.resolve()) or not was_named(original) or copy != copy.resolve():
         return copy.resolve(), was_named(copy.resolve())
 

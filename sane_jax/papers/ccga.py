@@ -65,8 +65,7 @@ def reproduce(study: Study) -> None:
     _final_team(study, results["coevolution"])
     for name, result in results.items():
         for remark in result.experiment.algorithm.remarks(result.state.search):
-            study.page.text(f"{name.capitalize()}: {remark}")
-            study.findings.append(f"{name.capitalize()}: {remark}")
+            study.report(f"{name.capitalize()}: {remark}")
 
 
 def trials_to_good_fitness(result: Result) -> Float[np.ndarray, " runs"]:
@@ -168,7 +167,7 @@ def _table_1(study: Study, results: dict[str, Result]) -> None:
     study.page.heading("Table 1: trials to a fitness of 70")
     caption = "Runs is how many got there. One that didn't counts as its whole budget."
     study.page.table("table 1", rows, caption)
-    _report(study, finding)
+    study.report(finding)
 
 
 def _table_2(study: Study, result: Result) -> None:
@@ -190,8 +189,7 @@ def _table_2(study: Study, result: Result) -> None:
     )
     study.page.table("table 2", rows, caption)
     own = shares[0, :, 0].mean(), shares[1, :, 1].mean()
-    _report(
-        study,
+    study.report(
         f"Rules in their species' seeded niche: {own[0]:.0f}% for food present and {own[1]:.0f}% "
         f"for food absent (the paper: 92% and 76%). That most stay in it: "
         f"{statistics.judge(min(own) > 50)}.",
@@ -204,8 +202,7 @@ def _table_2(study: Study, result: Result) -> None:
         "to full. The finding is reproduced if most runs have such a general rule in that species."
     )
     general = (resting & classes[2])[:, 1].any(axis=-1)
-    _report(
-        study,
+    study.report(
         f"Resting when well fed: the second species has a general rule for it in {general.sum()} "
         f"of {len(general)} runs, so it is {statistics.judge(general.mean() > 0.5)}. With any "
         f"condition on food, it has one in {resting[:, 1].any(axis=-1).sum()} runs, and they are "
@@ -221,8 +218,3 @@ def _final_team(study: Study, result: Result) -> None:
         "The evolved robot is blue and the enemy orange. An eaten pellet takes its eater's colour."
     )
     show_champion(study.page, "team", Controller(search.encoding, team, study.seed), search.task)
-
-
-def _report(study: Study, finding: str) -> None:
-    study.page.text(finding)
-    study.findings.append(finding)

@@ -27,6 +27,11 @@ class Study:
     #: Lines for the terminal, once all is done.
     findings: list[str] = dataclasses.field(default_factory=list)
 
+    def report(self, finding: str) -> None:
+        """On the page, and on the terminal once all is done."""
+        self.page.text(finding)
+        self.findings.append(finding)
+
     def train(
         self,
         stage: str,

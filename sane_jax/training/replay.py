@@ -147,21 +147,13 @@ def _reset(task: Task, number: UInt32[Array, ""]) -> TaskState:
     return jax.tree.map(jnp.asarray, task.for_episode(number).reset_with(key, network))
 
 
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
-
-
-def _without_keys(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
-
-
 def _advance(task: Task, step: Step) -> tuple[Episode, dict[str, Any]]:
     """The episode one step on, and all that the task said about that step."""
     after, reward, ended = task.step(step.state, step.action, _key(task, step.key_data))
     reward, ended = jnp.asarray(reward, float), jnp.asarray(ended, bool)
     episode = Episode(after, (), step.steps + 1, step.total_reward + reward, ended)
     answers = {"step": (after, reward, ended), "observe": task.observe(step.state)}
-    return episode, _without_keys(answers | judged(task, episode))
+    return episode, trees.without_keys(answers | judged(task, episode))
 
 
 def judged(task: Task, episode: Episode) -> dict[str, Any]:
@@ -187,7 +179,7 @@ def _play(
             action = jnp.where(acts, own, random).astype(random.dtype)
             step = Step(episode.state, action, data, episode.steps, episode.total_reward)
             after, answers = _advance(task, step)
-            return after._replace(memory=memory), _without_keys(step), answers
+            return after._replace(memory=memory), trees.without_keys(step), answers
 
         def until(carry: Any, end: Int[Array, ""]) -> Any:
             carry = jax.lax.while_loop(
@@ -202,22 +194,20 @@ def _play(
             state, policy.reset(parameters), jnp.int32(0), jnp.zeros(()), jnp.array(False)
         )
         blank = trees.zeros(jax.eval_shape(take_step, first)[1:], ())
-        return _without_keys(state), *jax.lax.scan(until, (first, *blank), ends)[1]
+        return trees.without_keys(state), *jax.lax.scan(until, (first, *blank), ends)[1]
 
     return jax.vmap(play)(jnp.arange(len(acts), dtype=jnp.uint32), acts)
 
 
 def _replay(task: Task, steps: Step) -> tuple[TaskState, dict[str, Any]]:
     def with_keys(like: Any, leaf: Array) -> Any:
-        return (
-            jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like))
-            if _is_key(like)
-            else leaf
-        )
+        if not trees.is_key(like):
+            return leaf
+        return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like))
 
     starts = jax.vmap(_reset, (None, 0))(task, jnp.arange(EPISODES, dtype=jnp.uint32))
     steps = steps._replace(state=jax.tree.map(with_keys, starts, steps.state))
-    return _without_keys(starts), jax.vmap(_advance, (None, 0))(task, steps)[1]
+    return trees.without_keys(starts), jax.vmap(_advance, (None, 0))(task, steps)[1]
 
 
 def _first_step(task: Task) -> Step:
@@ -227,7 +217,7 @@ def _first_step(task: Task) -> Step:
 
 
 def _example(task: Task) -> Step:
-    return _without_keys(_first_step(task))
+    return trees.without_keys(_first_step(task))
 
 
 def _example_answers(task: Task) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from sane_jax import trees
 from sane_jax.engine.compiler.jaxprs import Traced
 
 _MOST_WEIGHED = 100_000
@@ -79,5 +80,4 @@ def _walk(jaxpr: Any) -> Iterator[Any]:
 
 
 def _constant(value: Any) -> np.ndarray:
-    is_key = jnp.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(value) if is_key else value)
+    return np.asarray(trees.without_keys(value))

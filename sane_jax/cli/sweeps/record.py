@@ -58,7 +58,7 @@ class SweepRecord:
         return json.dumps([self.arguments, overrides, self.init_from_config, *where])
 
     def save(self, folder: Path) -> None:
-        self.saved_in = self.saved_in or trust.place(folder)
+        self.saved_in = self.saved_in or trust.origin(folder)
         contents = {"format_version": files.FORMAT_VERSION} | dataclasses.asdict(self)
         files.write_json(folder / files.SWEEP_FILE, contents)
         if self.is_own:
@@ -70,7 +70,7 @@ class SweepRecord:
         if self.jobs:
             settings = as_data(config, job, self.resumed_by.trusts, **self.changes)
         else:
-            saved_in = self.saved_in or trust.place(folder)
+            saved_in = self.saved_in or trust.origin(folder)
             settings = as_data(
                 config, folder, self.resumed_by.trusts, **self.changes, saved_in=saved_in
             )
