@@ -31,7 +31,7 @@ def _split_linen(module: Any, given: Any, example: tuple[Any, ...]) -> Split:
         if not isinstance(given, Mapping):
             problem = 'must be a champion, or the linen module\'s variables, as {"params": ...}'
             raise SettingError("init_from", f"{problem}, not {type(given).__name__}.")
-        given = unfreeze(given if "params" in given else {"params": given})
+        given = unfreeze(dict(given) if "params" in given else {"params": given})
         variables = like(variables, variables | given)
 
     def bind(weights: Any, statistics: Any) -> Any:
