@@ -65,7 +65,7 @@ def compile_one(name: str, kernel: str, cards: int) -> dict[str, object]:
             fused.scalar_step(job.functions.step, len(jax.tree.leaves(job.shapes.player)))
         except NotImplementedError as reason:
             return {"skipped": f"the step {reason}"}
-        kernel_check.lower_check(job, devices[0]).compile()
+        kernel_check.prepare(job, devices[0])[0].compile()
     replicas = cards if experiment.runs < cards else 1  # as under shard=population
     layout = GPU(CARD_BYTES).layout(job, -(-experiment.runs * replicas // cards), kernel, replicas)
     program = Program(layout, tuple(devices)).compile(job)

@@ -18,7 +18,7 @@ from typing import Any
 
 from measuring import ROOT, machine, table
 
-TESTS = ["tests/test_steppers.py", "tests/test_gpu_paths.py", "-k", "in_the_kernel or on_a_gpu"]
+TESTS = ["tests/test_steppers.py", "tests/test_gpu_paths.py", "-k", "on_a_gpu"]
 OURS = [
     "many_runs:auto",
     "many_runs:portable",

@@ -40,3 +40,12 @@ def cli():
         return process
 
     return run
+
+
+@pytest.fixture
+def interpreted_kernel(monkeypatch):
+    """The fused kernel's own code is run on the CPU."""
+    from kernel_interpreter import as_gpu_kernel
+
+    monkeypatch.setattr("jax.experimental.mosaic.gpu.as_gpu_kernel", as_gpu_kernel)
+    monkeypatch.setattr("sane_jax.engine.kept_traces.store", None)

@@ -14,6 +14,7 @@ from test_engine import SMALL, Countdown
 import sane_jax
 from sane_jax import SANE, CartPole, Experiment, SettingError
 from sane_jax.engine import driver
+from sane_jax.engine.backends import kernel_check
 from sane_jax.engine.backends.gpu import GPU
 from sane_jax.engine.compiler import fused
 from sane_jax.engine.compiler.steppers import Hoisted
@@ -79,6 +80,26 @@ def test_the_gpus_schedule_gives_the_cpus_results(goal):
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
 
 
+def test_the_kernels_schedule_gives_the_cpus_results(interpreted_kernel, monkeypatch):
+    monkeypatch.setattr(GPU, "platform", "cpu")
+    settings = {"runs": 9, "max_steps": 1_200, "max_episodes": 42}
+    expected = sane_jax.train(SMALL, Countdown(), device="cpu", **settings)
+    search = expected.experiment.search
+    layout = H100.layout(trace_job(search), 9, "fused")
+    found = driven(search, dataclasses.replace(layout, few_lanes=fused.THREADS), 9)
+    assert expected.solved.any()
+    jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
+
+
+def test_the_check_passes_a_sound_kernel_and_no_other(interpreted_kernel, monkeypatch):
+    from sane_jax.engine.compiler import mosaic
+
+    job = trace_job(Experiment(algorithm=sane_jax.ES(hidden_units=2), task=Landing()).search)
+    assert kernel_check.failure(*kernel_check.prepare(job, CPU[0])) is None
+    monkeypatch.setitem(mosaic._INSTRUCTIONS, "tanh", mosaic._INSTRUCTIONS["sin"])
+    assert "differs from plain JAX" in kernel_check.failure(*kernel_check.prepare(job, CPU[0]))
+
+
 def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch):
     def runner_for(job, devices, runs, *settings):
         runner = driver.DeviceRunner(job, H100.layout(job, runs, "portable"), CPU)
@@ -138,7 +159,7 @@ def test_a_program_that_does_not_fit_is_narrowed_or_refused(monkeypatch):
     layout = dataclasses.replace(H100.layout(job, 1, "plain"), lanes=2, few_lanes=2)
     runner = driver.DeviceRunner(job, layout, CPU)
     needed = runner.program.needed_bytes
-    monkeypatch.setattr(driver, "free_bytes", lambda device: needed * 3 // 4 - rows.nbytes)
+    monkeypatch.setattr(driver, "free_bytes", lambda device: needed * 3 // 4)
     runner.wait()
     assert runner.program.layout.lanes == 1 and runner.program.needed_bytes < needed * 3 // 4
     monkeypatch.setattr(driver, "free_bytes", lambda device: 1_000)

@@ -68,7 +68,7 @@ def stepped(stepper, names, device=CPU):
         after = stepping.episodes(stepping.advance(stepping.carried, jnp.int32(4)))
         return trees.move_axis(after, stepper.lane_axis, 0)
 
-    on_cpu = device == CPU and stepper.lane_axis
+    on_cpu = isinstance(stepper, LanesLast | Unrolled)
     options = COMPILER_OPTIONS if on_cpu else None
     program = jax.jit(in_few_functions(play) if on_cpu else play, compiler_options=options)
     return jax.device_get(program(*jax.device_put(arguments, device)))
@@ -137,18 +137,8 @@ def test_sharing_a_genome_between_starts_changes_nothing():
 
 
 @pytest.mark.parametrize("names", in_groups(SCALAR, 9), ids="+".join)
-def test_the_kernels_scalar_arithmetic(names):
-    step, *arguments = block(names)
-    before, inside = fused.scalar_step(step, len(jax.tree.leaves(arguments[0])))
-
-    def play(player, episode):
-        constants, scalars = map(unroll.to_scalars, (jaxprs.call(before, player), episode))
-        for _ in range(2):
-            scalars = jaxprs.call(inside, constants, scalars)
-        return unroll.from_scalars(scalars, step.outputs)
-
-    with jax.default_device(CPU):
-        assert_same(jax.vmap(play)(*arguments), names)
+def test_operations_in_the_kernels_code(names, interpreted_kernel):
+    assert_same(stepped(fused.Fused(), names), names)
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -161,7 +151,7 @@ def test_the_kernel_names_what_it_cannot_hold(name):
 @pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 @pytest.mark.parametrize("double", [False, True])
 @pytest.mark.parametrize("names", in_groups(SCALAR, 9), ids="+".join)
-def test_operations_in_the_kernel(names, double):
+def test_on_a_gpu_operations_in_the_kernel(names, double):
     block.cache_clear()
     with jax.enable_x64(double):
         assert_same(stepped(fused.Fused(), names, jax.devices()[0]), names)

@@ -2,77 +2,24 @@
 
 import math
 import time
-import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
 from sane_jax import trees
-from sane_jax.engine.backends import kernel_check
-from sane_jax.engine.backends.cpu import CPU
-from sane_jax.engine.backends.devices import free_bytes, gigabytes, total_bytes
-from sane_jax.engine.backends.gpu import GPU
-from sane_jax.engine.backends.host import HostRunner
-from sane_jax.engine.compiler import fused
-from sane_jax.engine.compiler.digest import digest
-from sane_jax.engine.jobs import Amend, Deferred, Job, Run, Runner, Update
+from sane_jax.engine.backends.devices import free_bytes, gigabytes, on_any_host
+from sane_jax.engine.jobs import Amend, Deferred, Job, Run, Update
 from sane_jax.engine.layout import Layout
-from sane_jax.engine.program import Leaves, background, program_for
-from sane_jax.engine.recent import Recent
+from sane_jax.engine.program import Leaves, program_for
 from sane_jax.engine.scheduling import scheduler
 from sane_jax.engine.tracing import TracedJob
 from sane_jax.errors import SettingError
 
 SECONDS_PER_UPDATE = 0.25
-
-
-def runner_for(
-    job: TracedJob,
-    devices: Sequence[jax.Device],
-    runs: int,
-    kernel: str = "auto",
-    shard: str = "runs",
-) -> Runner:
-    """Its compilation goes on in the background."""
-    if job.shapes.job.task.runs_on_host:
-        return HostRunner(job)
-    own = jax.local_devices(backend=devices[0].platform)[0]
-    backend = CPU() if own.platform == "cpu" else GPU(total_bytes(own))
-    replicas = len(devices) if shard == "population" else 1
-    runs_each = math.ceil(runs * replicas / len(devices))
-
-    def runner(kernel: str) -> DeviceRunner:
-        return DeviceRunner(job, backend.layout(job, runs_each, kernel, replicas), tuple(devices))
-
-    if kernel not in ("auto", "fused"):
-        return runner(kernel)
-    check = _kernel_checks.get((job.digest, own), lambda: _check_kernel(job, own))
-    hoped = None if isinstance(check, str) else runner("fused")  # compiles while it is checked
-    reason = check if isinstance(check, str) else check.result()
-    if reason and kernel == "fused":
-        raise SettingError("kernel", f"=fused {reason}. Use kernel=auto.")
-    if reason and hoped:
-        warnings.warn(f"The portable path is used, since the fused kernel {reason}.", stacklevel=2)
-    return hoped if hoped and not reason else runner("portable")
-
-
-_kernel_checks: Recent[Any, str | Future[str | None]] = Recent(256)
-
-
-def _check_kernel(job: TracedJob, card: jax.Device) -> str | Future[str | None]:
-    """Why the fused kernel can't play the job, or the outcome of trying it."""
-
-    def try_it() -> Future[str | None]:
-        lowered = kernel_check.lower_check(job, card)
-        return background(GPU.compilers).submit(kernel_check.failure, lowered)
-
-    reason = fused.why_not(job, card)
-    return reason or _kernel_checks.get((digest(job.functions.step[:2]), card), try_it)
 
 
 class DeviceRunner:
@@ -83,9 +30,9 @@ class DeviceRunner:
 
     def wait(self) -> None:
         """A program that turns out not to fit is compiled again, for narrower blocks."""
-        devices, data_bytes = self.program.devices, trees.count_bytes(list(self._job.data))
-        # The data may be on the device already, and is then no part of what is free.
-        while self.program.needed_bytes - data_bytes > (free := free_bytes(devices[0])):
+        devices = self.program.devices
+        held = trees.count_bytes([each for each in self._job.data if isinstance(each, jax.Array)])
+        while on_any_host(self.program.needed_bytes > (free := free_bytes(devices[0]) + held)):
             narrower = self.program.layout.narrower()
             if narrower is None:
                 raise SettingError(

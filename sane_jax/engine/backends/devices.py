@@ -6,11 +6,13 @@ import os
 from pathlib import Path
 
 import jax
+import numpy as np
 import psutil
 
 from sane_jax.errors import SettingError
 
 DEVICE_CHOICES = ("auto", "cpu", "cuda")
+_SMALL_CARD_BYTES = 2**33
 _CAP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # cgroup versions 2 and 1
 
 
@@ -62,13 +64,23 @@ def _group_caps(root: Path = Path("/")) -> list[int]:
     return caps
 
 
+def on_any_host(flag: bool) -> bool:
+    """The processes of one run must all make the same choice."""
+    if jax.process_count() == 1:
+        return flag
+    from jax.experimental.multihost_utils import process_allgather
+
+    return bool(process_allgather(np.int32(flag)).any())
+
+
 def gigabytes(size: int) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
 def total_bytes(card: jax.Device) -> int:
     """As much of its memory as JAX may take."""
-    return card.memory_stats()["bytes_limit"]
+    stats = card.memory_stats()  # which only JAX's own allocator keeps
+    return stats["bytes_limit"] if stats else _SMALL_CARD_BYTES
 
 
 def free_bytes(device: jax.Device) -> int:

@@ -9,11 +9,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from sane_jax import trees
+from sane_jax.engine.backends.devices import platform_name
 from sane_jax.engine.compiler.fused import THREADS, Fused
 from sane_jax.engine.compiler.steppers import Plain
-from sane_jax.engine.jobs import Job
 from sane_jax.engine.player import Player
-from sane_jax.engine.tracing import TracedJob
+from sane_jax.engine.tracing import TracedJob, stack_jobs
 from sane_jax.protocols.task import Episode
 
 _STEPS = 32
@@ -21,11 +21,13 @@ _TOLERANCE = 1e-3
 _LEAST_AGREEMENT = 0.98  # rounding can tip a choice between two actions
 
 
-def lower_check(traced: TracedJob, device: jax.Device) -> jax.stages.Lowered:
-    """A program that gives the share of steps in which the kernel agrees with plain JAX."""
-    functions, plain = traced.functions.with_data(traced.data), Plain()
+def prepare(traced: TracedJob, device: jax.Device) -> tuple[jax.stages.Lowered, tuple[Any, ...]]:
+    """A program that gives the share of steps in which the two agree, and its arguments."""
+    plain, tree = Plain(), jax.tree.structure(traced.example)
 
-    def agreement(job: Job) -> Float[Array, ""]:
+    def agreement(data: list[Array], leaves: list[Array]) -> Float[Array, ""]:
+        functions, job = traced.functions.with_data(data), jax.tree.unflatten(tree, leaves)
+
         def for_each_lane(tree: Any) -> Any:
             return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (THREADS, *leaf.shape)), tree)
 
@@ -50,15 +52,15 @@ def lower_check(traced: TracedJob, device: jax.Device) -> jax.stages.Lowered:
         return jnp.mean(agrees, where=counts)
 
     sharding = jax.sharding.SingleDeviceSharding(device)
-    job = trees.take(trees.stack_on_host([traced.example]), 0)
-    program = jax.jit(lambda: agreement(jax.tree.map(jnp.asarray, job)), out_shardings=sharding)
-    return program.trace().lower(lowering_platforms=("cuda",))
+    arguments = list(traced.data), trees.take(jax.tree.leaves(stack_jobs([traced.example])), 0)
+    program = jax.jit(agreement, in_shardings=sharding).trace(*trees.shapes(arguments))
+    return program.lower(lowering_platforms=(platform_name(device),)), arguments
 
 
-def failure(check: jax.stages.Lowered) -> str | None:
+def failure(check: jax.stages.Lowered, arguments: tuple[Any, ...]) -> str | None:
     """How the kernel fails its check, if it does."""
     try:
-        share = float(check.compile()())
+        share = float(check.compile()(*arguments))
     except jax.errors.JaxRuntimeError as error:
         return f"can't run on this card: {str(error).splitlines()[0]}"
     if share >= _LEAST_AGREEMENT:

@@ -25,6 +25,7 @@ THREADS = 128
 OLDEST_JAX = (0, 11, 2)
 OLDEST_CARD = 9.0  # Hopper
 MOST_OPERATIONS = 4_000
+_MOST_LANE_BYTES = 2**20
 
 
 class ScalarStep(NamedTuple):
@@ -87,6 +88,8 @@ def why_not(job: TracedJob, device: jax.Device) -> str | None:
         return f"needs an NVIDIA Hopper GPU or newer, not {device.device_kind}"
     if jax.__version_info__ < OLDEST_JAX:
         return f"needs JAX {'.'.join(map(str, OLDEST_JAX))} or newer, and so Python 3.12"
+    if job.lane_bytes > _MOST_LANE_BYTES:  # its blocks couldn't be narrow enough
+        return "is for small episodes, and not for a network that meets a data set"
     if not job.allows_lanes_last:
         return "can't hold a bitcast to another width"
     try:

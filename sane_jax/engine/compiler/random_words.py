@@ -18,7 +18,8 @@ _HASHES: dict[str, Any] = {
 
 
 def call_on_scalars(traced: jaxprs.Traced, scalars: Sequence[Any]) -> list[Any]:
-    return _WordMachine({}).call(traced, scalars)
+    with np.errstate(over="ignore"):  # a constant key's words wrap round, as they should
+        return _WordMachine({}).call(traced, scalars)
 
 
 class _WordMachine(unroll.ScalarMachine):
