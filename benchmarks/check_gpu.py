@@ -67,10 +67,12 @@ def compile_one(name: str, kernel: str, cards: int) -> dict[str, object]:
             return {"skipped": f"the step {reason}"}
         kernel_check.prepare(job, devices[0])[0].compile()
     replicas = cards if experiment.runs < cards else 1  # as under shard=population
-    layout = GPU(CARD_BYTES).layout(job, -(-experiment.runs * replicas // cards), kernel, replicas)
-    program = Program(layout, tuple(devices)).compile(job)
+    schedule = GPU(CARD_BYTES).schedule(
+        job, -(-experiment.runs * replicas // cards), kernel, replicas
+    )
+    program = Program(schedule, tuple(devices)).compile(job)
     step = CompiledCode(program.stages[1].as_text()).step_cost()
-    return {"lanes": layout.lanes, "memory": program.needed_bytes, "step": step}
+    return {"lanes": schedule.lanes, "memory": program.needed_bytes, "step": step}
 
 
 def check(case: str) -> tuple[list[str], bool]:

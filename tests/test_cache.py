@@ -52,7 +52,7 @@ def walk(table=None, stride=0.1, goal=0.0, noisy=False):
 
 def name_of(task, algorithm=None, backend=None, **settings):
     job = trace_job(Experiment(algorithm=algorithm or SANE(), task=task, **settings).search)
-    return kept_traces.name_of(job, (backend or CPU()).layout(job, 1, "portable"))
+    return kept_traces.name_of(job, (backend or CPU()).schedule(job, 1, "portable"))
 
 
 def test_kept_programs_give_the_same_result_and_damaged_ones_are_made_again(cached_in, monkeypatch):

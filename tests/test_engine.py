@@ -7,7 +7,7 @@ import pytest
 import sane_jax
 from sane_jax import SANE, CartPole, Experiment, trees
 from sane_jax.engine.compiler.steppers import Unrolled
-from sane_jax.engine.driver import runner_for
+from sane_jax.engine.runners import runner_for
 from sane_jax.engine.tracing import trace_job
 
 
@@ -127,5 +127,5 @@ def test_memory_and_code_do_not_depend_on_episode_length_or_runs():
 
 def test_the_main_job_takes_the_tuned_path():
     search = Experiment(algorithm=SANE(), task=CartPole(pole_length=2.0)).search
-    layout = runner_for(trace_job(search), jax.devices("cpu")[:1], runs=1).program.layout
-    assert layout.stepper == Unrolled()
+    schedule = runner_for(trace_job(search), jax.devices("cpu")[:1], runs=1).program.schedule
+    assert schedule.stepper == Unrolled()

@@ -40,8 +40,8 @@ EXPERIMENTS = {
 }
 
 
-def driven(search, layout, runs):
-    runner = driver.DeviceRunner(trace_job(search), layout, CPU)
+def driven(search, schedule, runs):
+    runner = driver.DeviceRunner(trace_job(search), schedule, CPU)
     jobs = stack_jobs([search.replace(seed=np.uint32(seed)) for seed in range(runs)])
     *_, last = runner.drive(jobs)
     return last.runs
@@ -51,7 +51,7 @@ def driven(search, layout, runs):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_it_lowers_for_cuda(name, kernel):
     job = trace_job(EXPERIMENTS[name]().search)
-    _, advance = Program(H100.layout(job, 50, kernel), CPU).lower(job)
+    _, advance = Program(H100.schedule(job, 50, kernel), CPU).lower(job)
     text = advance.as_text()
     assert ("mosaic_gpu" in text) == (kernel == "fused")
     assert "xla_cpu" not in text
@@ -71,12 +71,12 @@ def test_the_gpus_schedule_gives_the_cpus_results(goal):
     expected = sane_jax.train(SMALL, Countdown(), runs=21, device="cpu", **settings)
     search = expected.experiment.search
     # Narrower than on a card, so that both widths and several groups come into play.
-    layout = dataclasses.replace(
-        H100.layout(trace_job(search), 21, "portable"), lanes=240, few_lanes=120, group_size=8
+    schedule = dataclasses.replace(
+        H100.schedule(trace_job(search), 21, "portable"), lanes=240, few_lanes=120, group_size=8
     )
     if goal == "robust":
-        layout = dataclasses.replace(layout, stepper=Hoisted(starts=search.starts_per_genome))
-    found = driven(search, layout, 21)
+        schedule = dataclasses.replace(schedule, stepper=Hoisted(starts=search.starts_per_genome))
+    found = driven(search, schedule, 21)
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
 
 
@@ -85,8 +85,8 @@ def test_the_kernels_schedule_gives_the_cpus_results(interpreted_kernel, monkeyp
     settings = {"runs": 9, "max_steps": 1_200, "max_episodes": 42}
     expected = sane_jax.train(SMALL, Countdown(), device="cpu", **settings)
     search = expected.experiment.search
-    layout = H100.layout(trace_job(search), 9, "fused")
-    found = driven(search, dataclasses.replace(layout, few_lanes=fused.THREADS), 9)
+    schedule = H100.schedule(trace_job(search), 9, "fused")
+    found = driven(search, dataclasses.replace(schedule, few_lanes=fused.THREADS), 9)
     assert expected.solved.any()
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
 
@@ -102,7 +102,7 @@ def test_the_check_passes_a_sound_kernel_and_no_other(interpreted_kernel, monkey
 
 def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch):
     def runner_for(job, devices, runs, *settings):
-        runner = driver.DeviceRunner(job, H100.layout(job, runs, "portable"), CPU)
+        runner = driver.DeviceRunner(job, H100.schedule(job, runs, "portable"), CPU)
         runner.program.speed = 1
         return runner
 
@@ -129,8 +129,8 @@ def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch
 def test_a_block_is_no_wider_than_its_episodes():
     wide = sane_jax.ES(population_size=128, hidden_units=256)
     job = trace_job(Experiment(algorithm=wide, task=Landing()).search)
-    layout = H100.layout(job, 1, "portable")
-    assert (layout.lanes, layout.stepper.starts) == (job.shapes.slots, 8) == (1_088, 8)
+    schedule = H100.schedule(job, 1, "portable")
+    assert (schedule.lanes, schedule.stepper.starts) == (job.shapes.slots, 8) == (1_088, 8)
 
 
 def test_a_data_set_gets_blocks_that_fit_the_card():
@@ -144,7 +144,7 @@ def test_a_data_set_gets_blocks_that_fit_the_card():
     job = trace_job(Experiment(algorithm=algorithm, task=task).search)
     hidden_layer = 20_000 * 64 * 4
     assert (
-        H100.memory / 32 < H100.layout(job, 50, "portable").lanes * hidden_layer < H100.memory / 4
+        H100.memory / 32 < H100.schedule(job, 50, "portable").lanes * hidden_layer < H100.memory / 4
     )
 
 
@@ -156,12 +156,12 @@ def test_a_program_that_does_not_fit_is_narrowed_or_refused(monkeypatch):
         action_space=sane_jax.Box(0, [1]),
     )
     job = trace_job(Experiment(algorithm=sane_jax.ES(population_size=4), task=task).search)
-    layout = dataclasses.replace(H100.layout(job, 1, "plain"), lanes=2, few_lanes=2)
-    runner = driver.DeviceRunner(job, layout, CPU)
+    schedule = dataclasses.replace(H100.schedule(job, 1, "plain"), lanes=2, few_lanes=2)
+    runner = driver.DeviceRunner(job, schedule, CPU)
     needed = runner.program.needed_bytes
     monkeypatch.setattr(driver, "free_bytes", lambda device: needed * 3 // 4)
     runner.wait()
-    assert runner.program.layout.lanes == 1 and runner.program.needed_bytes < needed * 3 // 4
+    assert runner.program.schedule.lanes == 1 and runner.program.needed_bytes < needed * 3 // 4
     monkeypatch.setattr(driver, "free_bytes", lambda device: 1_000)
     with pytest.raises(SettingError, match=r"^task needs .* for the smallest block"):
         runner.wait()
@@ -173,7 +173,7 @@ def test_products_keep_full_precision():
             return jnp.outer(state, state) @ jnp.eye(2) @ state, action[0], jnp.array(False)
 
     job = trace_job(Experiment(algorithm=sane_jax.ES(), task=Spring()).search)
-    _, advance = Program(H100.layout(job, 1, "plain"), CPU).lower(job)
+    _, advance = Program(H100.schedule(job, 1, "plain"), CPU).lower(job)
     products = [line for line in advance.as_text().splitlines() if "stablehlo.dot_general" in line]
     assert len(products) >= 2 and all("HIGHEST, HIGHEST" in line for line in products)
 

@@ -13,7 +13,7 @@ from operations import OPERATIONS
 
 import sane_jax
 from sane_jax import ES, Experiment
-from sane_jax.engine.driver import runner_for
+from sane_jax.engine.runners import runner_for
 from sane_jax.engine.tracing import trace_job
 
 SMALL = ES(population_size=8, hidden_units=2)
@@ -63,6 +63,22 @@ def test_a_second_evaluation_sees_an_array_that_changed_in_place(champion, size)
     for pay in (2, 3):
         table[:] = pay
         assert sane_jax.evaluate([champion], Paying()).test_return == pay
+
+
+def test_a_second_evaluation_sees_the_globals_of_jitted_helpers_and_loops(champion, monkeypatch):
+    bonus = jax.jit(lambda reward: reward + GLOBALS["pay"])
+
+    def substep(reward):
+        return reward + GLOBALS["pay"]
+
+    class Paying(Aim):
+        def step(self, state, action, key):
+            reward = jax.lax.while_loop(lambda reward: reward < 1, substep, 0 * state[0])
+            return state, bonus(reward), jnp.array(True)
+
+    for pay in (2.0, 3.0):
+        monkeypatch.setitem(GLOBALS, "pay", pay)
+        assert sane_jax.evaluate([champion], Paying()).test_return == 2 * pay
 
 
 def test_a_second_search_sees_the_globals_of_a_users_method(monkeypatch):

@@ -6,6 +6,7 @@ function is traced anew, and machine code is reused only if the trace is the sam
 
 import contextlib
 import contextvars
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from sane_jax.engine.recent import Recent
 Value = TypeVar("Value")
 
 _compiled: Recent[Any, Callable[..., list[Any]]] = Recent(256)
+_edition = jax.make_user_context()  # a part of the key of each of JAX's caches
+_editions = itertools.count()
 _remembered = contextvars.ContextVar[dict[Any, Any] | None]("remembered", default=None)
 
 
@@ -43,6 +46,12 @@ def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
     return known[key]
 
 
+def trace_afresh(function: Callable[..., Any], *arguments: Any) -> jaxprs.Traced:
+    """JAX's memory of earlier traces is of no use here, even for a user's own jitted functions."""
+    with _edition(remembered("edition", lambda: next(_editions))):
+        return jaxprs.trace(function, *arguments)
+
+
 def call_afresh(function: Callable[..., Any], *arguments: Any) -> Any:
     return jit_afresh(function)(*arguments)
 
@@ -55,7 +64,7 @@ def jit_afresh(
 
     def call(*arguments: Any) -> Any:
         if not compiled:
-            compiled.append(_compile(jaxprs.trace(function, *arguments), device))
+            compiled.append(_compile(trace_afresh(function, *arguments), device))
         return compiled[0](jax.tree.leaves(arguments))
 
     return call

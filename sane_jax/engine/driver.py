@@ -12,9 +12,9 @@ from jaxtyping import Int
 
 from sane_jax import trees
 from sane_jax.engine.backends.devices import free_bytes, gigabytes, on_any_host
-from sane_jax.engine.jobs import Amend, Deferred, Job, Run, Update
-from sane_jax.engine.layout import Layout
+from sane_jax.engine.jobs import Amend, Deferred, Job, JobState, Update
 from sane_jax.engine.program import Leaves, program_for
+from sane_jax.engine.schedule import Schedule
 from sane_jax.engine.scheduling import scheduler
 from sane_jax.engine.tracing import TracedJob
 from sane_jax.errors import SettingError
@@ -23,17 +23,17 @@ SECONDS_PER_UPDATE = 0.25
 
 
 class DeviceRunner:
-    def __init__(self, job: TracedJob, layout: Layout, devices: tuple[jax.Device, ...]) -> None:
-        self._job, self.program = job, program_for(job, layout, devices)
-        self.device = layout.backend.platform
-        self.path = layout.stepper.path
+    def __init__(self, job: TracedJob, schedule: Schedule, devices: tuple[jax.Device, ...]) -> None:
+        self._job, self.program = job, program_for(job, schedule, devices)
+        self.device = schedule.backend.platform
+        self.path = schedule.stepper.path
 
     def wait(self) -> None:
         """A program that turns out not to fit is compiled again, for narrower blocks."""
         devices = self.program.devices
         held = trees.count_bytes([each for each in self._job.data if isinstance(each, jax.Array)])
         while on_any_host(self.program.needed_bytes > (free := free_bytes(devices[0]) + held)):
-            narrower = self.program.layout.narrower()
+            narrower = self.program.schedule.narrower()
             if narrower is None:
                 raise SettingError(
                     "task",
@@ -45,7 +45,7 @@ class DeviceRunner:
     def drive(self, jobs: Job, amend: Amend | None = None) -> Iterator[Update]:
         self.wait()
         program, count = self.program, trees.length(jobs)
-        workers = min(count, program.layout.backend.workers(len(program.devices)))
+        workers = min(count, program.schedule.backend.workers(len(program.devices)))
         if workers > 1:
             fitting = free_bytes(program.devices[0]) // program.needed_bytes
             workers = int(np.clip(fitting, 1, workers))
@@ -106,12 +106,12 @@ class DeviceRunner:
             # Each device has logged into its own stretch of the entries.
             [used] = np.nonzero(log.run_index >= 0)
             device = used // (len(log.run_index) // program.cohorts)
-            logged = padded[device * program.layout.cohort_size + log.run_index[used]]
+            logged = padded[device * program.schedule.cohort_size + log.run_index[used]]
             records = trees.take(log.records, used)
             runs = self._fetch(cohort.runs, rows, whole=not active.any())
             yield Update(positions, runs, active[rows], logged, records)
 
-    def _fetch(self, runs: Run, rows: Int[np.ndarray, " cohort"], whole: bool) -> Run:
+    def _fetch(self, runs: JobState, rows: Int[np.ndarray, " cohort"], whole: bool) -> JobState:
         """A card doesn't wait while populations are copied that no checkpoint will need."""
         if whole or self.device == "cpu" or jax.process_count() > 1:
             return trees.take(self.program.fetch(runs), rows)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from sane_jax.engine.player import Verdict
+from sane_jax.engine.player import Judgement
 from sane_jax.protocols.algorithm import Encoding, Genomes
 from sane_jax.protocols.policy import Memory, Policy
 from sane_jax.protocols.task import Episode, Task
 
-Run: TypeAlias = Any  # a job's state between two batches
+JobState: TypeAlias = Any  # a job's state between two batches
 Record: TypeAlias = Any  # a tuple of scalars, logged for each batch
 
 
@@ -43,14 +43,16 @@ class Outcomes(NamedTuple):
     metrics: dict[str, Float[Array, " slots"]]
 
     @classmethod
-    def of(cls, counted: Bool[Array, " slots"], episodes: Episode, verdicts: Verdict) -> "Outcomes":
+    def of(
+        cls, counted: Bool[Array, " slots"], episodes: Episode, judgements: Judgement
+    ) -> "Outcomes":
         return cls(
             counted=counted,
             steps=episodes.steps,
             total_reward=episodes.total_reward,
             reward_rest=episodes.reward_rest,
             memory=episodes.memory,
-            **verdicts._asdict(),
+            **judgements._asdict(),
         )
 
 
@@ -71,14 +73,16 @@ class Job(Protocol):
     def starts_per_genome(self) -> int:
         """A batch's slots come in groups of this many, each of which has a single genome."""
 
-    def begin(self) -> Run: ...
+    def begin(self) -> JobState: ...
 
-    def propose(self, run: Run) -> Batch: ...
+    def propose(self, run: JobState) -> Batch: ...
 
-    def conclude(self, run: Run, batch: Batch, outcomes: Outcomes) -> tuple[Run, Record]: ...
+    def conclude(
+        self, run: JobState, batch: Batch, outcomes: Outcomes
+    ) -> tuple[JobState, Record]: ...
 
 
-Amend = Callable[[Int[np.ndarray, " cohort"], Run], Run]
+Amend = Callable[[Int[np.ndarray, " cohort"], JobState], JobState]
 
 
 class Deferred:
@@ -98,7 +102,7 @@ class Update(NamedTuple):
     """News of one cohort, in NumPy arrays. Positions count along the stack of jobs."""
 
     positions: Int[np.ndarray, " cohort"]
-    runs: Run  # until they end, all but their scalars may be Deferred
+    runs: JobState  # until they end, all but their scalars may be Deferred
     active: Bool[np.ndarray, " cohort"]
     record_positions: Int[np.ndarray, " rows"]
     records: Record  # of the batches concluded since the last update

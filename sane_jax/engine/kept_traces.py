@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import jax
 from jax import export
 
-from sane_jax.engine.layout import Layout
+from sane_jax.engine.schedule import Schedule
 from sane_jax.engine.tracing import TracedJob
 
 
@@ -24,11 +24,11 @@ class Store(Protocol):
 store: Store | None = None
 
 
-def name_of(job: TracedJob, layout: Layout) -> str | None:
+def name_of(job: TracedJob, schedule: Schedule) -> str | None:
     """A hash of all that the program is made from, or None if it can't be kept."""
     if store is None or not job.digest.lasting:
         return None
-    parts = (_environment(), jax.config.values, layout, job.digest.text)
+    parts = (_environment(), jax.config.values, schedule, job.digest.text)
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

@@ -21,7 +21,7 @@ class Choice(NamedTuple):
     memory: Memory
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     """How a finished episode went."""
 
     fitness: Float[Array, ""]  # -inf unless it is finite
@@ -86,12 +86,12 @@ class Player(NamedTuple):
         """The episode one step on, or unchanged if it is over."""
         return trees.select(self.is_running(episode), self.transition(episode)[0], episode)
 
-    def judge(self, episode: Episode) -> Verdict:
+    def judge(self, episode: Episode) -> Judgement:
         score, succeeded = self.task.fitness(episode), self.task.succeeded(episode)
         fitness = jnp.asarray(score, float)
         finite = jnp.isfinite(fitness)
         metrics = self.task.metrics(episode)
-        return Verdict(
+        return Judgement(
             fitness=jnp.where(finite, fitness, -jnp.inf),
             fitness_rest=jnp.where(
                 finite & (score is episode.total_reward), episode.reward_rest, 0

@@ -13,8 +13,8 @@ from jaxtyping import Array, Bool, Int
 from sane_jax import trees
 from sane_jax.engine import kept_traces
 from sane_jax.engine.backends.lowering import lower_portably
-from sane_jax.engine.layout import DEVICE_AXIS, Layout
 from sane_jax.engine.recent import Recent
+from sane_jax.engine.schedule import DEVICE_AXIS, Schedule
 from sane_jax.engine.scheduling import scheduler
 from sane_jax.engine.tracing import TracedJob
 
@@ -33,10 +33,10 @@ class Program:
     them or, if the population is what they share out, all the devices hold the same cohort.
     """
 
-    def __init__(self, layout: Layout, devices: tuple[jax.Device, ...]) -> None:
-        self.layout, self.devices = layout, devices
-        self.cohorts = len(devices) // layout.replicas
-        self.capacity = self.cohorts * layout.cohort_size
+    def __init__(self, schedule: Schedule, devices: tuple[jax.Device, ...]) -> None:
+        self.schedule, self.devices = schedule, devices
+        self.cohorts = len(devices) // schedule.replicas
+        self.capacity = self.cohorts * schedule.cohort_size
         mesh = Mesh(np.array(devices), (DEVICE_AXIS,))
         self._split = NamedSharding(mesh, PartitionSpec(DEVICE_AXIS if self.cohorts > 1 else None))
         self._whole = NamedSharding(mesh, PartitionSpec())
@@ -45,22 +45,22 @@ class Program:
 
     def compile(self, job: TracedJob) -> "Program":
         """Start compiling in the background."""
-        compilers = background(self.layout.backend.compilers)
+        compilers = background(self.schedule.backend.compilers)
         self._stages = [compilers.submit(lowered.compile) for lowered in self.lower(job)]
         return self
 
     def lower(self, job: TracedJob) -> Iterator[jax.stages.Lowered]:
         """`open`, and then `advance`."""
-        layout, like = self.layout, scheduler.one_run(job.shapes)
+        schedule, like = self.schedule, scheduler.one_run(job.shapes)
         job_tree, cohort_tree = map(jax.tree.structure, (job.shapes.job, like))
 
         def opening(data: Leaves, jobs: Leaves, active: Bool[Array, " runs"]) -> Leaves:
             functions, stack = job.functions.with_data(data), jax.tree.unflatten(job_tree, jobs)
-            return jax.tree.leaves(scheduler.open_cohort(layout, functions, like, stack, active))
+            return jax.tree.leaves(scheduler.open_cohort(schedule, functions, like, stack, active))
 
         def advance(data: Leaves, jobs: Leaves, cohort: Leaves, quota: Array) -> list[Leaves]:
             stacks = jax.tree.unflatten(job_tree, jobs), jax.tree.unflatten(cohort_tree, cohort)
-            after, log = scheduler.advance(layout, job.functions.with_data(data), *stacks, quota)
+            after, log = scheduler.advance(schedule, job.functions.with_data(data), *stacks, quota)
             return [jax.tree.leaves(after), jax.tree.leaves(log)]
 
         def placed(tree: Any, sharding: NamedSharding) -> list[jax.ShapeDtypeStruct]:
@@ -78,14 +78,14 @@ class Program:
     def _lower(
         self, job: TracedJob, stage: Callable[..., Any], *arguments: Any, **options: Any
     ) -> jax.stages.Lowered:
-        backend, mesh, spec = self.layout.backend, self._split.mesh, self._split.spec
-        function = backend.rewrite(stage, self.layout)
+        backend, mesh, spec = self.schedule.backend, self._split.mesh, self._split.spec
+        function = backend.rewrite(stage, self.schedule)
         if mesh.size > 1:
             specs = (PartitionSpec(), *[spec] * (len(arguments) - 1))
             function = jax.shard_map(
                 function, mesh=mesh, in_specs=specs, out_specs=spec, check_vma=False
             )
-        elif name := kept_traces.name_of(job, self.layout):
+        elif name := kept_traces.name_of(job, self.schedule):
             name = f"{stage.__name__}-{name}"
             function = kept_traces.kept(name, backend.platform, jax.jit(function), *arguments)
         options["compiler_options"] = dict(backend.compiler_options)
@@ -126,7 +126,7 @@ class Program:
     def rows_for(self, count: int) -> Int[np.ndarray, " count"]:
         """Where `count` runs go, spread evenly over the devices."""
         index, cohort = np.divmod(np.arange(count), self.cohorts)
-        return cohort * self.layout.cohort_size + index
+        return cohort * self.schedule.cohort_size + index
 
     def send(self, tree: Any) -> Any:
         """A copy on the devices, of arrays with a row for each run."""
@@ -156,7 +156,7 @@ def _send(tree: Any, sharding: NamedSharding, may_alias: bool) -> Any:
 _programs: Recent[Any, Program] = Recent(64)
 
 
-def program_for(job: TracedJob, layout: Layout, devices: tuple[jax.Device, ...]) -> Program:
+def program_for(job: TracedJob, schedule: Schedule, devices: tuple[jax.Device, ...]) -> Program:
     """Its compilation goes on in the background."""
-    key = job.digest, layout, devices
-    return _programs.get(key, lambda: Program(layout, devices).compile(job))
+    key = job.digest, schedule, devices
+    return _programs.get(key, lambda: Program(schedule, devices).compile(job))

@@ -39,7 +39,7 @@ def runner_for(
     runs_each = math.ceil(runs * replicas / len(devices))
 
     def runner(kernel: str) -> DeviceRunner:
-        return DeviceRunner(job, backend.layout(job, runs_each, kernel, replicas), tuple(devices))
+        return DeviceRunner(job, backend.schedule(job, runs_each, kernel, replicas), tuple(devices))
 
     if kernel not in ("auto", "fused"):
         return runner(kernel)

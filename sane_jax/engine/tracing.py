@@ -9,13 +9,13 @@ import numpy as np
 
 from sane_jax import trees
 from sane_jax.component import Component
-from sane_jax.engine.afresh import remembered
+from sane_jax.engine.afresh import remembered, trace_afresh
 from sane_jax.engine.compiler import jaxprs, lanes, unroll
 from sane_jax.engine.compiler.data import Data, fill_in, with_data, without_data
 from sane_jax.engine.compiler.digest import Digest, digest
 from sane_jax.engine.compiler.straighten import straightened
-from sane_jax.engine.jobs import Batch, Job, Outcomes, Record, Run
-from sane_jax.engine.player import Player, Verdict
+from sane_jax.engine.jobs import Batch, Job, JobState, Outcomes, Record
+from sane_jax.engine.player import Judgement, Player
 from sane_jax.engine.recent import Recent
 from sane_jax.protocols.task import Episode, Task
 
@@ -26,11 +26,11 @@ class Shapes(NamedTuple):
     """One job's arrays, as shapes and types alone."""
 
     job: Job
-    run: Run
+    run: JobState
     batch: Batch
     player: Player
     episode: Episode
-    verdict: Verdict
+    judgement: Judgement
 
     @property
     def slots(self) -> int:
@@ -46,12 +46,12 @@ class Shapes(NamedTuple):
 
     @property
     def outcomes(self) -> Outcomes:
-        one = Outcomes.of(self.episode.terminated, self.episode, self.verdict)
+        one = Outcomes.of(self.episode.terminated, self.episode, self.judgement)
         return trees.stacked_shapes(one, self.slots)
 
     @property
     def run_bytes(self) -> int:
-        episodes = self.slots * trees.count_bytes((self.episode, self.verdict))
+        episodes = self.slots * trees.count_bytes((self.episode, self.judgement))
         return trees.count_bytes((self.run, self.batch)) + episodes
 
     @property
@@ -67,7 +67,7 @@ class Functions(NamedTuple):
     decode: jaxprs.Traced  # (encoding, genome) -> parameters
     reset: jaxprs.Traced  # (player) -> episode
     step: jaxprs.Traced  # (player, episode) -> episode
-    judge: jaxprs.Traced  # (player, episode) -> verdict
+    judge: jaxprs.Traced  # (player, episode) -> judgement
 
     @property
     def of_an_episode(self) -> tuple[jaxprs.Traced, ...]:
@@ -84,8 +84,9 @@ class TracedJob:
     `data`, which all runs and episodes share.
     """
 
-    def __init__(self, job: Job, fields: Data) -> None:
+    def __init__(self, job: Job, fields: Data, trace: Callable[..., jaxprs.Traced]) -> None:
         """`job` has placeholders for the `fields`."""
+        self._tracer = trace
         self.example, self._fields, job = job, fields, trees.shapes(job)
         self._begin = self._trace(lambda job: job.begin(), job)
         self._propose = self._trace(propose, job, self._begin.outputs)
@@ -157,18 +158,18 @@ class TracedJob:
             return function(*fill_in(arguments, fields))
 
         fields = list(self._fields)
-        traced = jaxprs.trace(whole, trees.shapes(fields), *arguments)
+        traced = self._tracer(whole, trees.shapes(fields), *arguments)
         return jaxprs.without_unused_constants(
             jaxprs.Traced(traced.jaxpr, traced.constants + fields, trees.shapes(traced.outputs))
         )
 
 
-def propose(job: Job, run: Run) -> Batch:
+def propose(job: Job, run: JobState) -> Batch:
     batch = job.propose(run)
     return batch._replace(policy=job.encoding.policy) if batch.policy is None else batch
 
 
-def conclude(job: Job, run: Run, batch: Batch, outcomes: Outcomes) -> tuple[Run, Record]:
+def conclude(job: Job, run: JobState, batch: Batch, outcomes: Outcomes) -> tuple[JobState, Record]:
     run, record = job.conclude(run, batch, outcomes)
     return run, tuple(record)
 
@@ -183,8 +184,8 @@ def trace_job(job: Job) -> TracedJob:
     leaves, tree = jax.tree.flatten(trees.shapes(job))
     key = (tree, tuple(leaves), fields, repr(jax.config.values))
     if not fields and _is_own(job):
-        return _own_jobs.get(key, lambda: TracedJob(job, fields))
-    return remembered(key, lambda: TracedJob(job, fields))
+        return _own_jobs.get(key, lambda: TracedJob(job, fields, jaxprs.trace))
+    return remembered(key, lambda: TracedJob(job, fields, trace_afresh))
 
 
 def stack_jobs(jobs: Sequence[AnyJob]) -> AnyJob:

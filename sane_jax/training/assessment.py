@@ -12,8 +12,8 @@ from sane_jax import trees
 from sane_jax.component import Component, setting
 from sane_jax.engine.afresh import unchanging_code
 from sane_jax.engine.backends.devices import find_devices
-from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Batch, Outcomes, Runner
+from sane_jax.engine.runners import runner_for
 from sane_jax.engine.tracing import stack_jobs, trace_job
 from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
@@ -124,7 +124,9 @@ def assess(runner: Runner, first: Assessment, stack: Assessment) -> Scores:
         test_return=mean(*records[2:4]),
         generalization=successes / first.count,
         test_nan_episodes=nans.astype(np.int64),
-        metrics=dict(zip(sorted(traced.shapes.verdict.metrics), map(known, metrics), strict=True)),
+        metrics=dict(
+            zip(sorted(traced.shapes.judgement.metrics), map(known, metrics), strict=True)
+        ),
     )
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from sane_jax import trees
 from sane_jax.engine.afresh import unchanging_code
 from sane_jax.engine.backends.devices import find_devices
-from sane_jax.engine.driver import runner_for
 from sane_jax.engine.jobs import Update
+from sane_jax.engine.runners import runner_for
 from sane_jax.engine.tracing import stack_jobs, trace_job
 from sane_jax.training.assessment import Assessment, assess, length_of_test
 from sane_jax.training.experiment import Experiment

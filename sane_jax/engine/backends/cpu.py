@@ -13,7 +13,7 @@ from sane_jax import trees
 from sane_jax.engine.backends.devices import usable_cores
 from sane_jax.engine.compiler import single_function
 from sane_jax.engine.compiler.steppers import Hoisted, LanesLast, Plain, Stepper, Unrolled
-from sane_jax.engine.layout import Backend, Layout
+from sane_jax.engine.schedule import Backend, Schedule
 from sane_jax.engine.tracing import TracedJob
 
 COMPILER_OPTIONS: dict[str, Any] = {
@@ -41,7 +41,7 @@ _COHORT_BYTES = 2**25
 
 @dataclasses.dataclass(frozen=True)
 class CPU(Backend):
-    """A layout never depends on the number of runs. Any number of them then goes through the very
+    """A schedule never depends on the number of runs. Any number of them then goes through the very
     same machine code, which is why a seed's result is the same in any batch.
     """
 
@@ -50,7 +50,7 @@ class CPU(Backend):
     compilers = 2 if LEAN_COMPILER else 1
     compiler_options = COMPILER_OPTIONS
 
-    def layout(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Layout:
+    def schedule(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Schedule:
         shapes = job.shapes
         cached = max(_CACHE_BYTES // shapes.episode_bytes, 8)
         lanes = _power_of_two(min(cached, _BLOCK_BYTES // job.lane_bytes))
@@ -67,7 +67,7 @@ class CPU(Backend):
         elif unrolled and shapes.job.ends_alone:
             lanes = min(lanes, _VECTOR)
         fitting = min(_COHORT_SLOTS // shapes.slots, _COHORT_BYTES // shapes.run_bytes)
-        return Layout(
+        return Schedule(
             backend=self,
             stepper=Plain() if kernel == "plain" else stepper,
             cohort_size=_power_of_two(fitting),
@@ -82,8 +82,8 @@ class CPU(Backend):
     def workers(self, devices: int) -> int:
         return usable_cores() if devices == 1 else 1
 
-    def rewrite(self, program: Callable[..., Any], layout: Layout) -> Callable[..., Any]:
-        return single_function.in_few_functions(program) if layout.stepper.lane_axis else program
+    def rewrite(self, program: Callable[..., Any], schedule: Schedule) -> Callable[..., Any]:
+        return single_function.in_few_functions(program) if schedule.stepper.lane_axis else program
 
     def materialize(self, tree: Any) -> Any:
         return single_function.materialize(tree)
@@ -93,10 +93,10 @@ class CPU(Backend):
     ) -> Any:
         return lax.cond(test, if_true, if_false)
 
-    def store(self, slots: Any, places: Any, block: Any, count: Int[Array, ""]) -> Any:
+    def store(self, slots: Any, slot_index: Any, block: Any, count: Int[Array, ""]) -> Any:
         # One loop for all the arrays, which unlike their scatters can join a single function.
         def put_lane(lane: Int[Array, ""], slots: Any) -> Any:
-            return trees.put_one(slots, *trees.gather((places, block), lane))
+            return trees.put_one(slots, *trees.gather((slot_index, block), lane))
 
         return lax.fori_loop(jnp.int32(0), count, put_lane, slots)
 

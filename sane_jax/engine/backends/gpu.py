@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from sane_jax import trees
 from sane_jax.engine.compiler.fused import Fused
 from sane_jax.engine.compiler.steppers import Hoisted, Plain, Stepper, Unrolled
-from sane_jax.engine.layout import Backend, Layout
+from sane_jax.engine.schedule import Backend, Schedule
 from sane_jax.engine.tracing import TracedJob
 
 _LANES = 2**18  # an H100 keeps about this many threads resident
@@ -23,7 +23,7 @@ class GPU(Backend):
 
     memory: int  # the bytes that JAX may take on the card
 
-    def layout(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Layout:
+    def schedule(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Schedule:
         shapes, stepper = job.shapes, _stepper(job, kernel)
         # A quarter of the card goes to the runs, and a quarter to the block that is being stepped.
         room = max(self.memory - trees.count_bytes(list(job.data)), 0) // 4
@@ -36,7 +36,7 @@ class GPU(Backend):
         blocks = -(-all_slots // most_lanes)
         lanes = granule * -(-all_slots // (blocks * granule))
         few_lanes = granule * -(-max(cohort_size, _LANES // 16) // granule)
-        return Layout(
+        return Schedule(
             backend=self,
             stepper=stepper,
             cohort_size=cohort_size,

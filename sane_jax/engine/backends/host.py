@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sane_jax import trees
 from sane_jax.engine.afresh import jit_afresh
-from sane_jax.engine.jobs import Amend, Batch, Job, Outcomes, Record, Run, Update
+from sane_jax.engine.jobs import Amend, Batch, Job, JobState, Outcomes, Record, Update
 from sane_jax.engine.player import Choice, Player
 from sane_jax.engine.tracing import TracedJob, conclude, propose
 from sane_jax.protocols.task import Episode, Simulator
@@ -47,7 +47,7 @@ class HostRunner:
                 runs = trees.stack_on_host([after])
                 yield Update(position, runs, np.array([active]), rows, records)
 
-    def _generations(self, job: Job, run: Run) -> Iterator[tuple[Run, bool, Record]]:
+    def _generations(self, job: Job, run: JobState) -> Iterator[tuple[JobState, bool, Record]]:
         records = trees.zeros(self._job.record, (0,), np)
         simulators: list[Simulator] = []
         with contextlib.ExitStack() as open_simulators:
@@ -130,5 +130,5 @@ def _advance(players: Player, *lanes: Any) -> tuple[Episode, Choice]:
 
 
 def _judge(players: Player, episodes: Episode) -> Outcomes:
-    verdicts = jax.vmap(Player.judge, [_LANES, 0])(players, episodes)
-    return Outcomes.of(jnp.ones_like(episodes.terminated), episodes, verdicts)
+    judgements = jax.vmap(Player.judge, [_LANES, 0])(players, episodes)
+    return Outcomes.of(jnp.ones_like(episodes.terminated), episodes, judgements)

@@ -46,7 +46,7 @@ class Traced(NamedTuple):
 
 
 def trace(function: Callable[..., Any], *arguments: Any) -> Traced:
-    """The function as it is now, whatever JAX remembers of it, with products in full precision."""
+    """Products keep full precision unless the user asks otherwise. A GPU's default is TF32."""
     precision = jax.config.values["jax_default_matmul_precision"] or "highest"
     with jax.default_matmul_precision(precision):
         closed, outputs = jax.make_jaxpr(functools.partial(function), (), None, True)(*arguments)

@@ -7,8 +7,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from sane_jax.engine.compiler import jaxprs
-from sane_jax.engine.layout import Layout
 from sane_jax.engine.player import Player
+from sane_jax.engine.schedule import Schedule
 from sane_jax.protocols.task import Episode
 
 REGROUPING_COST = 64  # of moving one episode to another block, in steps
@@ -30,10 +30,10 @@ class _Tally(NamedTuple):
 
 
 def burst(
-    layout: Layout, step: jaxprs.Traced, players: Player, episodes: Episode, patience: Patience
+    schedule: Schedule, step: jaxprs.Traced, players: Player, episodes: Episode, patience: Patience
 ) -> tuple[Episode, Int[Array, ""]]:
     """The episodes further on, and the number of steps taken."""
-    stepping = layout.stepper.begin(step, players, episodes)
+    stepping = schedule.stepper.begin(step, players, episodes)
 
     def census(carried: Any) -> tuple[Int[Array, ""], Int[Array, ""]]:
         # An Episode ends in its four scalars, whether or not it has been unpacked.
@@ -42,18 +42,20 @@ def burst(
         return running.sum(dtype=jnp.int32), jnp.where(running, counters.steps, patience.age).min()
 
     at_first, youngest = census(stepping.carried)
-    if layout.stepper.stops_by_itself:
-        most = jnp.clip(patience.age - youngest, 1, layout.longest_burst)
+    if schedule.stepper.stops_by_itself:
+        most = jnp.clip(patience.age - youngest, 1, schedule.longest_burst)
         after = stepping.episodes(stepping.advance(stepping.carried, most))
         return after, jnp.max(after.steps - episodes.steps)
 
     def worth_continuing(tally: _Tally) -> Bool[Array, ""]:
         cheap = tally.idle <= tally.running * REGROUPING_COST + patience.idle_steps
-        return (tally.youngest < patience.age) & cheap & (tally.steps < layout.longest_burst)
+        return (tally.youngest < patience.age) & cheap & (tally.steps < schedule.longest_burst)
 
     def advance(tally: _Tally) -> _Tally:
         # An episode tends to last as long again, so checks grow rarer with the youngest one's age.
-        stride = jnp.clip(tally.youngest // 16, layout.steps_per_check, 16 * layout.steps_per_check)
+        stride = jnp.clip(
+            tally.youngest // 16, schedule.steps_per_check, 16 * schedule.steps_per_check
+        )
         carried = stepping.advance(tally.carried, stride)
         idle = tally.idle + (at_first - tally.running) * stride
         return _Tally(carried, tally.steps + stride, idle, *census(carried))

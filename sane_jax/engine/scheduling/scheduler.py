@@ -13,8 +13,8 @@ from jaxtyping import Array, Bool, Int
 
 from sane_jax import trees
 from sane_jax.engine.compiler import jaxprs
-from sane_jax.engine.jobs import Batch, Job, Outcomes, Record, Run
-from sane_jax.engine.layout import Layout
+from sane_jax.engine.jobs import Batch, Job, JobState, Outcomes, Record
+from sane_jax.engine.schedule import Schedule
 from sane_jax.engine.scheduling.blocks import Slots, play_round
 from sane_jax.engine.scheduling.queues import for_each_block
 from sane_jax.engine.tracing import Functions, Shapes
@@ -23,7 +23,7 @@ LOG_ROWS = 4_096
 
 
 class Cohort(NamedTuple):
-    runs: Run
+    runs: JobState
     active: Bool[Array, " runs"]
     proposed: Bool[Array, " runs"]
     batches: Batch
@@ -42,46 +42,46 @@ class Log(NamedTuple):
 def one_run(shapes: Shapes) -> Cohort:
     """The shapes of what a cohort holds for each run."""
     flag = shapes.episode.terminated
-    slots = trees.stacked_shapes(Slots(shapes.episode, flag, shapes.verdict), shapes.slots)
+    slots = trees.stacked_shapes(Slots(shapes.episode, flag, shapes.judgement), shapes.slots)
     return Cohort(shapes.run, flag, flag, shapes.batch, slots)
 
 
 def open_cohort(
-    layout: Layout, functions: Functions, like: Cohort, jobs: Job, active: Bool[Array, " runs"]
+    schedule: Schedule, functions: Functions, like: Cohort, jobs: Job, active: Bool[Array, " runs"]
 ) -> Cohort:
     """New runs for a stack of jobs. Those that aren't `active` are padding."""
     begin = jax.vmap(lambda job: jaxprs.call(functions.begin, job))
 
-    def begin_group(index: Int[Array, " group"], runs: Run) -> Run:
+    def begin_group(index: Int[Array, " group"], runs: JobState) -> JobState:
         real = jnp.where(index < len(active), index, index[0])
         return trees.put(runs, index, begin(trees.gather(jobs, real)))
 
     blank = trees.zeros(like, active.shape)
-    runs = for_each_block(active, layout.group_size, begin_group, blank.runs)
+    runs = for_each_block(active, schedule.group_size, begin_group, blank.runs)
     return blank._replace(runs=runs, active=active)
 
 
 def advance(
-    layout: Layout, functions: Functions, jobs: Job, cohort: Cohort, quota: Int[Array, " runs"]
+    schedule: Schedule, functions: Functions, jobs: Job, cohort: Cohort, quota: Int[Array, " runs"]
 ) -> tuple[Cohort, Log]:
     """Work until all runs end, the log is full, or about `quota` steps of a block are spent."""
-    capacity = max(LOG_ROWS, 8 * layout.cohort_size)
+    capacity = max(LOG_ROWS, 8 * schedule.cohort_size)
     records = trees.zeros(functions.conclude.outputs[1], (capacity,))
 
     def unfinished(carry: tuple[Cohort, Log]) -> Bool[Array, ""]:
         cohort, log = carry
-        room = log.rows[0] + layout.cohort_size < capacity  # the last row takes what isn't logged
+        room = log.rows[0] + schedule.cohort_size < capacity  # the last row takes what isn't logged
         return cohort.active.any() & room & (log.spent[0] < quota[0])
 
     def one_round(carry: tuple[Cohort, Log]) -> tuple[Cohort, Log]:
         cohort, log = carry
         cohort, log = for_each_block(
             cohort.active & ~cohort.slots.running.any(axis=1),
-            layout.group_size,
-            lambda index, carry: _turn_over(layout, functions, jobs, index, *carry),
+            schedule.group_size,
+            lambda index, carry: _turn_over(schedule, functions, jobs, index, *carry),
             (cohort, log),
         )
-        slots, steps = play_round(layout, functions, jobs, cohort.batches, cohort.slots)
+        slots, steps = play_round(schedule, functions, jobs, cohort.batches, cohort.slots)
         slots = slots._replace(running=slots.running & _needed(cohort.batches, slots))
         return cohort._replace(slots=slots), log._replace(spent=log.spent + steps)
 
@@ -93,12 +93,12 @@ def advance(
 def _needed(batch: Batch, slots: Slots) -> Bool[Array, "*runs slots"]:
     """The slots in use, up to and including the first decisive success."""
     order = lax.broadcasted_iota(jnp.int32, slots.running.shape, slots.running.ndim - 1)
-    decided = jnp.where(slots.verdicts.succeeded & batch.decisive, order, order.shape[-1])
+    decided = jnp.where(slots.judgements.succeeded & batch.decisive, order, order.shape[-1])
     return (batch.step_limits > 0) & (order <= decided.min(axis=-1, keepdims=True))
 
 
 def _turn_over(
-    layout: Layout,
+    schedule: Schedule,
     functions: Functions,
     jobs: Job,
     index: Int[Array, " group"],
@@ -107,8 +107,8 @@ def _turn_over(
 ) -> tuple[Cohort, Log]:
     """Conclude the batches of a group of runs, and start their next ones."""
 
-    def turn(job: Job, run: Run, proposed: Array, batch: Batch, slots: Slots) -> Any:
-        outcomes = Outcomes.of(_needed(batch, slots), slots.episodes, slots.verdicts)
+    def turn(job: Job, run: JobState, proposed: Array, batch: Batch, slots: Slots) -> Any:
+        outcomes = Outcomes.of(_needed(batch, slots), slots.episodes, slots.judgements)
         run, record = lax.cond(
             proposed,
             lambda: jaxprs.call(functions.conclude, job, run, batch, outcomes),
@@ -116,9 +116,9 @@ def _turn_over(
         )
         return run, record, jaxprs.call(functions.propose, job, run)
 
-    real = index < layout.cohort_size
+    real = index < schedule.cohort_size
     group = (jobs, cohort.runs, cohort.proposed, cohort.batches, cohort.slots)
-    if layout.group_size == 1:  # without vmap, a branch that isn't taken costs nothing
+    if schedule.group_size == 1:  # without vmap, a branch that isn't taken costs nothing
         index, real, put = index[0], real[0], trees.put_one
         runs, records, batches = turn(*trees.gather(group, index))
     else:
@@ -138,10 +138,10 @@ def _turn_over(
     in_use = batches.step_limits > 0
     old = cohort.slots
     steps, running, succeeded = put(
-        (old.episodes.steps, old.running, old.verdicts.succeeded), index, (0, in_use, False)
+        (old.episodes.steps, old.running, old.judgements.succeeded), index, (0, in_use, False)
     )
     slots = Slots(
-        old.episodes._replace(steps=steps), running, old.verdicts._replace(succeeded=succeeded)
+        old.episodes._replace(steps=steps), running, old.judgements._replace(succeeded=succeeded)
     )
     updated = put(cohort[:4], index, (runs, in_use.any(axis=-1), True, batches))
     return Cohort(*updated, slots), log

@@ -15,7 +15,7 @@ DEVICE_AXIS = "devices"
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class Schedule:
     backend: "Backend"
     stepper: Stepper
     cohort_size: int  # runs held by one device at a time
@@ -26,8 +26,8 @@ class Layout:
     longest_burst: int  # in steps, so that the host hears from the device often
     replicas: int = 1  # devices that hold the same runs and share out their episodes
 
-    def narrower(self) -> "Layout | None":
-        """A layout that needs about half the memory, if there is one."""
+    def narrower(self) -> "Schedule | None":
+        """A schedule that needs about half the memory, if there is one."""
         granule = self.stepper.granule
         lanes = granule * max(1, self.lanes // granule // 2)
         half = dataclasses.replace(
@@ -49,14 +49,14 @@ class Backend(abc.ABC):
     compiler_options: ClassVar[Mapping[str, Any]] = {}
 
     @abc.abstractmethod
-    def layout(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Layout:
+    def schedule(self, job: TracedJob, runs: int, kernel: str, replicas: int = 1) -> Schedule:
         """`runs` is the number that each device is to do."""
 
     def workers(self, devices: int) -> int:
         """How many cohorts can usefully be under way at once."""
         return 1
 
-    def rewrite(self, program: Callable[..., Any], layout: Layout) -> Callable[..., Any]:
+    def rewrite(self, program: Callable[..., Any], schedule: Schedule) -> Callable[..., Any]:
         """The whole program, in the form that the device's compiler does best with."""
         return program
 
@@ -70,6 +70,6 @@ class Backend(abc.ABC):
         """A choice between two cheap results. A branch would make a card wait for the host."""
         return trees.select(test, if_true(), if_false())
 
-    def store(self, slots: Any, places: Any, block: Any, count: Int[Array, ""]) -> Any:
+    def store(self, slots: Any, slot_index: Any, block: Any, count: Int[Array, ""]) -> Any:
         """The slots with a block put back. Only `count` of its lanes have a place among them."""
-        return trees.put(slots, places, block)
+        return trees.put(slots, slot_index, block)
