@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
+from sane_jax.protocols.vocabulary import Scale, Vocabulary
+from sane_jax.rules.arrays import Intervals, Rules
 
 TOY = Vocabulary(
     sensors=(

@@ -13,7 +13,7 @@ from rule_cases import TOY, as_runs, as_sets, random_rules, seeds
 from sane_jax import trees
 from sane_jax.protocols.task import FAST_KEYS
 from sane_jax.rules import breeding, changes
-from sane_jax.rules.vocabulary import Experience, Intervals, Moment
+from sane_jax.rules.arrays import Experience, Intervals, Moment
 
 CASES, SENSORS, SCALES, PLACES = 1_500, len(TOY.sensors), len(TOY.scales), 24
 

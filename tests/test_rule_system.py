@@ -13,10 +13,11 @@ from rule_cases import TOY, as_sets, random_rules, seeds
 from sane_jax import MultiDiscrete, SaneJaxError, trees
 from sane_jax.protocols.policy import Transition
 from sane_jax.protocols.task import FAST_KEYS
+from sane_jax.protocols.vocabulary import Scale, Vocabulary
+from sane_jax.rules.arrays import Experience, Moment
 from sane_jax.rules.rule_sets import RuleSet, RuleSets, stack_seeds
 from sane_jax.rules.rule_system import RuleSystem
 from sane_jax.rules.text import format_rules, parse_rules, read_rules
-from sane_jax.rules.vocabulary import Experience, Moment, Scale, Vocabulary
 from sane_jax.tasks.foraging import VOCABULARY
 
 SENSORS, PLACES, STEPS, EPISODES, RATE, CAUTION = len(TOY.sensors), 70, 60, 4, 0.25, 0.5

@@ -15,8 +15,8 @@ from sane_jax.report.champion import show_champion
 from sane_jax.report.page import show
 from sane_jax.report.plots import GREY, new_figure
 from sane_jax.report.statistics import Sample
+from sane_jax.rules.arrays import Rules
 from sane_jax.rules.samuel import SAMUEL
-from sane_jax.rules.vocabulary import Rules
 from sane_jax.tasks.foraging import GOOD_FITNESS, RULE_FILES, VOCABULARY, Foraging
 from sane_jax.training.assessment import evaluate
 from sane_jax.training.controller import Controller

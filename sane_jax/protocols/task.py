@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,8 @@ from sane_jax.component import Component, setting
 from sane_jax.errors import SaneJaxError
 from sane_jax.layouts import Layout, Observation, as_inputs, layout_of
 from sane_jax.protocols.policy import Memory, PolicyFunction
+from sane_jax.protocols.vocabulary import Vocabulary
 from sane_jax.spaces import ActionSpace, Box
-
-if TYPE_CHECKING:
-    from sane_jax.rules.vocabulary import Vocabulary
 
 # Ten times quicker on a CPU than JAX's default keys, but jax.random.poisson refuses them.
 FAST_KEYS = "philox4x32"
@@ -79,7 +77,7 @@ class Task(Component, abc.ABC):
     confirmation_steps: ClassVar[int | None] = None
 
     #: The words in which rules see the task. By default its spaces are divided evenly.
-    vocabulary: ClassVar["Vocabulary | None"] = None
+    vocabulary: ClassVar[Vocabulary | None] = None
     #: The rule files from which rule sets start.
     seed_rules: ClassVar[Sequence[str | os.PathLike[str]]] = ()
     #: The payoff that a new rule expects.

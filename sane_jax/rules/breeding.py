@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from sane_jax import trees
+from sane_jax.protocols.vocabulary import Vocabulary
 from sane_jax.rules import changes
-from sane_jax.rules.vocabulary import Experience, Intervals, Moment, Rules, Vocabulary, strength
+from sane_jax.rules.arrays import Experience, Intervals, Moment, Rules, strength
 
 NEW_RULES = 2  # for each rule set, in a generation
 MERGING_OVERLAP = 0.75

@@ -5,7 +5,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from sane_jax import trees
-from sane_jax.rules.vocabulary import Intervals, Vocabulary
+from sane_jax.protocols.vocabulary import Vocabulary
+from sane_jax.rules.arrays import Intervals
 
 Level = Int[Array, ""]
 Levels = Int[Array, " scales"]  # a moment's readings and action

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
-from sane_jax.rules.vocabulary import Intervals
+from sane_jax.rules.arrays import Intervals
 
 WORD = 32
 Bits = UInt32[Array, "*sets words"]

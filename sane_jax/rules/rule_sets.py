@@ -13,10 +13,11 @@ from sane_jax.errors import SettingError
 from sane_jax.policies.scaling import observation_range
 from sane_jax.protocols.algorithm import Encoding
 from sane_jax.protocols.task import Task
+from sane_jax.protocols.vocabulary import Scale, Vocabulary
 from sane_jax.rules import matching
+from sane_jax.rules.arrays import Experience, Intervals, Moment, Rules
 from sane_jax.rules.rule_system import Ledger, RuleBase, RuleSystem
 from sane_jax.rules.text import format_rules, writable
-from sane_jax.rules.vocabulary import Experience, Intervals, Moment, Rules, Scale, Vocabulary
 from sane_jax.spaces import Box, Discrete
 
 MOST_SENSORS = 32

@@ -10,9 +10,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from sane_jax import trees
 from sane_jax.protocols.policy import Policy, Transition
+from sane_jax.protocols.vocabulary import Vocabulary
 from sane_jax.rules import matching
+from sane_jax.rules.arrays import Experience, Intervals, Moment, Rules, strength
 from sane_jax.rules.matching import Bits, Masks
-from sane_jax.rules.vocabulary import Experience, Intervals, Moment, Rules, Vocabulary, strength
 from sane_jax.spaces import ActionSpace, Box, Discrete
 
 MOST_RULES = 2**16  # a tie-break and a rule's number share one integer

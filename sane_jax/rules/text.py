@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from sane_jax.errors import SaneJaxError, suggest
-from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
+from sane_jax.protocols.vocabulary import Scale, Vocabulary
+from sane_jax.rules.arrays import Intervals, Rules
 
 _RULE = re.compile(
     r"(?i)(?:always|if (?P<conditions>.+?) then) (?P<actions>[^;]+)(?:;(?P<record>.*))?"

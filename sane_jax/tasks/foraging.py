@@ -17,9 +17,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 from sane_jax import trees
 from sane_jax.component import setting
 from sane_jax.protocols.task import FAST_KEYS, Episode, Task
+from sane_jax.protocols.vocabulary import Scale, Vocabulary
+from sane_jax.rules.arrays import Intervals, Rules
 from sane_jax.rules.rule_system import draw_levels, once
 from sane_jax.rules.text import read_rules
-from sane_jax.rules.vocabulary import Intervals, Rules, Scale, Vocabulary
 from sane_jax.spaces import Box, MultiDiscrete
 from sane_jax.taylor import sine_and_cosine
 
