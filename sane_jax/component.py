@@ -97,6 +97,11 @@ class Component:
         return component
 
 
+def is_own(kind: type) -> bool:
+    """Whether the class is this package's, and not a user's."""
+    return kind.__module__.startswith("sane_jax.")
+
+
 def _adopt_overrides(cls: type) -> None:
     """Give each inherited field the value that ordinary attribute lookup would find.
 

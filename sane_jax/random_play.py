@@ -5,8 +5,8 @@ Their keys are fixed, so what is measured depends on the task alone and not on a
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +54,7 @@ def play_at_random(task: Task, max_steps: int | None = None) -> RandomPlay:
     steps = min(max_steps, MOST_STEPS)
     episodes = np.clip(_MOST_NUMBERS // (steps * task.observation_space.size), 2, EPISODES)
     play = remembered(
-        (_play, episodes, steps, signature(task, policy)),
+        (_play, episodes, steps, trees.signature((task, policy))),
         lambda: jit_afresh(functools.partial(_play, int(episodes), steps)),
     )
     return jax.device_get(play(task, policy))
@@ -64,12 +64,6 @@ def repeats(task: HostTask, play: RandomPlay, max_steps: int | None = None) -> b
     """Whether a simulator gives the episodes of `play` again, though in the opposite order."""
     again = _play_on_host(task, _limit(task, max_steps), reversed(range(HOST_EPISODES)))
     return all(np.array_equal(*pair, equal_nan=True) for pair in zip(play, again, strict=True))
-
-
-def signature(*components: Any) -> Hashable:
-    """Equal for components that differ only in their traced numbers, as in a sweep."""
-    leaves, structure = jax.tree.flatten(trees.shapes(components))
-    return structure, tuple(leaves)
 
 
 def _limit(task: Task, max_steps: int | None) -> int:

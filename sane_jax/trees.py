@@ -1,6 +1,6 @@
 """Array operations lifted to pytrees."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -102,6 +102,12 @@ def is_key(leaf: Any) -> bool:
 def without_keys(tree: Any) -> Any:
     """With the raw numbers of each random key in its place, which NumPy can hold."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
+
+
+def signature(tree: Any) -> Hashable:
+    """Equal for trees that differ only in their traced numbers, as the jobs of a sweep do."""
+    leaves, structure = jax.tree.flatten(shapes(tree))
+    return structure, tuple(leaves)
 
 
 def stacked_shapes(tree: Any, count: int) -> Any:

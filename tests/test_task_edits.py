@@ -13,7 +13,6 @@ from sane_jax.protocols.task import HostTask
 from sane_jax.report.report import SavedJob, build_report
 from sane_jax.storage.durable import FolderJob, train_into_folders
 from sane_jax.storage.task_record import record_task, task_change
-from sane_jax.training.traces import Traces
 
 ES = sane_jax.ES(population_size=8, hidden_units=2)
 
@@ -136,11 +135,11 @@ def hosted(gain=0.1, noise=0.0, least=0.0):
 def test_a_simulator_on_the_host_is_replayed(tmp_path):
     encoding = ES.encoding(hosted())
     champion = sane_jax.Controller(encoding, trees.take(encoding.sample(jax.random.key(0), 1), 0))
-    record_task(tmp_path, hosted(), 20, champion, True, Traces())
+    record_task(tmp_path, hosted(), 20, champion, True)
     assert task_change(tmp_path, hosted()) is None
     assert task_change(tmp_path, hosted(gain=0.11)) == "step"
     assert task_change(tmp_path, hosted(least=1.0)) == "code"
 
-    record_task(tmp_path, hosted(noise=1.0), 20, champion, False, Traces())
+    record_task(tmp_path, hosted(noise=1.0), 20, champion, False)
     assert task_change(tmp_path, hosted(noise=1.0)) is None
     assert task_change(tmp_path, hosted(noise=1.0, gain=0.11)) == "step"

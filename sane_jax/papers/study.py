@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from sane_jax.report.page import Page
-from sane_jax.storage.durable import FolderJob, train_into_folders
+from sane_jax.storage.durable import train_into_folders
+from sane_jax.storage.run_folder import FolderJob
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.progress import Progress
 from sane_jax.training.result import Result

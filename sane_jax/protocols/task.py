@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from sane_jax.component import Component, setting
+from sane_jax.component import Component, is_own, setting
 from sane_jax.errors import SaneJaxError
 from sane_jax.layouts import Layout, Observation, as_inputs, layout_of
 from sane_jax.protocols.policy import Memory, PolicyFunction
@@ -141,7 +141,7 @@ class Task(Component, abc.ABC):
     @property
     def skip_checks(self) -> bool:
         """Whether training starts without `check_task`, as it does for this package's tasks."""
-        return type(self).__module__.startswith("sane_jax.")
+        return is_own(type(self))
 
     def _unbounded_observations(self) -> Box:
         key = jax.eval_shape(lambda: jax.random.key(0, impl=self.key_type))

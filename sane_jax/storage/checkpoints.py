@@ -18,7 +18,6 @@ from sane_jax.storage.results import load_result
 from sane_jax.storage.task_record import task_change
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.start import Earlier
-from sane_jax.training.traces import Traces
 
 
 class Checkpoint(NamedTuple):
@@ -73,9 +72,7 @@ def read_earlier(folder: Path, experiment: Experiment) -> Earlier:
     return Earlier(encoding, trees.take(checkpoint.state, checkpoint.begun), champion)
 
 
-def check_continues(
-    checkpoint: Checkpoint, experiment: Experiment, folder: Path, traces: Traces
-) -> None:
+def check_continues(checkpoint: Checkpoint, experiment: Experiment, folder: Path) -> None:
     """Refuse an experiment whose unbroken course would not have passed through the checkpoint."""
     advice = f"To start a new run from its population, use init_from={shown(folder)}"
     settings = experiment.settings
@@ -88,7 +85,7 @@ def check_continues(
     if not checkpoint.state:
         return
 
-    part = task_change(folder, experiment.task, traces)
+    part = task_change(folder, experiment.task)
     kept, fresh = checkpoint.encoding, experiment.search.encoding
     if kept is not None and not _same_actions(kept, fresh):
         part = "action_space"

@@ -10,10 +10,7 @@ from sane_jax.storage.run_folder import FolderJob, RunFolder
 from sane_jax.storage.signals import SignalGuard
 from sane_jax.training.progress import Progress
 from sane_jax.training.result import Result
-from sane_jax.training.traces import Traces
 from sane_jax.training.trainer import Observer, continue_training, device_batches
-
-__all__ = ["FolderJob", "train_each_into_folder", "train_into_folders"]
 
 CHECKPOINT_SECONDS = 10
 _SEARCH_PER_SAVE = 100  # by default, seconds of search for each one spent on checkpoints
@@ -64,16 +61,14 @@ def train_each_into_folder(
 class _Training:
     def __init__(self, report: Report, device: str, observe: Observer | None) -> None:
         self._report, self._device, self._observe = report, device, observe
-        self._guard, self._traces = SignalGuard(), Traces()
+        self._guard = SignalGuard()
         self._live: dict[int, RunFolder] = {}
         self._errors: dict[int, Exception] = {}
         self._last_saved: dict[int, float] = {}
         self._default_interval = float(CHECKPOINT_SECONDS)
 
     def run(self, jobs: dict[int, FolderJob]) -> None:
-        self._live = {
-            index: RunFolder(job, self._guard, self._traces) for index, job in jobs.items()
-        }
+        self._live = {index: RunFolder(job, self._guard) for index, job in jobs.items()}
         with contextlib.ExitStack() as locks, self._guard.saving(self._save_news):
             self._for_each(lambda folder: folder.open(locks))
             self._report_ended(results=False)

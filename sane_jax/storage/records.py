@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from types import ModuleType
 
 import sane_jax
+from sane_jax.component import is_own
 from sane_jax.errors import SaneJaxError
 from sane_jax.protocols.algorithm import Algorithm
 from sane_jax.protocols.task import Task
@@ -31,8 +32,7 @@ _HOMES = (
 def kind_of(record: object) -> str:
     """A user's own class is named with its module, which must be imported to read it again."""
     kind = type(record)
-    is_ours = kind.__module__.startswith("sane_jax.")
-    return kind.__name__ if is_ours else f"{kind.__module__}:{kind.__name__}"
+    return kind.__name__ if is_own(kind) else f"{kind.__module__}:{kind.__name__}"
 
 
 def class_of(kind: str) -> type:
@@ -67,8 +67,7 @@ def _is_record(value: object) -> bool:
         return False
     if issubclass(value, tuple):
         return hasattr(value, "_fields")
-    is_ours = any(base.__module__.startswith("sane_jax.") for base in value.__mro__)
-    return is_ours and dataclasses.is_dataclass(value)
+    return any(map(is_own, value.__mro__)) and dataclasses.is_dataclass(value)
 
 
 def _modules(package: ModuleType, names: tuple[str, ...] | None = None) -> Iterator[ModuleType]:

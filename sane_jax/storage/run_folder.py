@@ -24,7 +24,6 @@ from sane_jax.training.progress import History, Progress, Seconds, join, named_l
 from sane_jax.training.result import Result
 from sane_jax.training.run import Run
 from sane_jax.training.start import start_from
-from sane_jax.training.traces import Traces
 
 
 class FolderJob(NamedTuple):
@@ -58,10 +57,9 @@ class FolderJob(NamedTuple):
 class RunFolder(Progress):
     """Of the processes of a multi-host run, all read the folder and only the first writes."""
 
-    def __init__(self, job: FolderJob, guard: SignalGuard, traces: Traces) -> None:
+    def __init__(self, job: FolderJob, guard: SignalGuard) -> None:
         super().__init__(job.experiment)
         self.job, self.folder, self._guard = job, Path(job.folder), guard
-        self._traces = traces
         self.result: Result | None = None
         self.has_news = False
         self._writes = jax.process_index() == 0
@@ -153,7 +151,7 @@ class RunFolder(Progress):
         champion = Controller(search.encoding, trees.take(self.state.champion, run))
         trained = bool(self.begun[run] and np.isfinite(self.state.champion_score[run]))
         task = self.experiment.task
-        record_task(self.folder, task, int(search.max_steps), champion, trained, self._traces)
+        record_task(self.folder, task, int(search.max_steps), champion, trained)
 
     def _check_unused(self) -> None:
         kind, shown = files.earlier_work(self.folder), files.shown(self.folder)
@@ -184,7 +182,7 @@ class RunFolder(Progress):
 
     def _load(self, saved: checkpoints.Checkpoint) -> None:
         shown = files.shown(self.folder)
-        checkpoints.check_continues(saved, self.experiment, self.folder, self._traces)
+        checkpoints.check_continues(saved, self.experiment, self.folder)
         if not saved.state:
             return
         encoding, leaves = saved.encoding, saved.state

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sane_jax.component import is_own
+from sane_jax.engine.afresh import unchanging_code
 from sane_jax.protocols.task import HostTask, Task
 from sane_jax.spaces import ActionSpace, Box
 from sane_jax.storage import migrations
@@ -13,20 +15,20 @@ from sane_jax.storage.files import RESULTS_FILE
 from sane_jax.storage.results import load_result
 from sane_jax.training import replay, replay_host
 from sane_jax.training.controller import Controller
-from sane_jax.training.traces import Traces
 
 TASK_FILE = "task.safetensors"
 
 
+@unchanging_code()
 def record_task(
-    folder: Path, task: Task, max_steps: int, champion: Controller, trained: bool, traces: Traces
+    folder: Path, task: Task, max_steps: int, champion: Controller, trained: bool
 ) -> None:
     """A `trained` champion plays half of the episodes, and reaches what random play doesn't."""
     if _is_ours(task):
         return
 
     def record(task: Task) -> dict[str, Any]:
-        episodes = _replayer(task).record(traces, task, max_steps, champion, trained)
+        episodes = _replayer(task).record(task, max_steps, champion, trained)
         return {"declared": _declared(task), "on_host": task.runs_on_host, "episodes": episodes}
 
     tested = task.for_testing()
@@ -34,7 +36,8 @@ def record_task(
     write_archive(folder / TASK_FILE, "task", contents)
 
 
-def task_change(folder: Path, task: Task, traces: Traces | None = None) -> str | None:
+@unchanging_code()
+def task_change(folder: Path, task: Task) -> str | None:
     """The part of the task that is not as it was when the folder was trained, if there is one.
 
     The task must have the run's settings.
@@ -44,27 +47,26 @@ def task_change(folder: Path, task: Task, traces: Traces | None = None) -> str |
             return None
         return None if migrations.tests_alike(load_result(folder), task) else "test return"
     saved, tested = read_archive(folder / TASK_FILE, "task"), task.for_testing()
-    traces = traces or Traces()
-    if part := _change(traces, saved["training"], task):
+    if part := _change(saved["training"], task):
         return part
     if saved["testing"] is None and tested is task:
         return None
-    return _change(traces, saved["testing"] or saved["training"], tested) and "for_testing"
+    return _change(saved["testing"] or saved["training"], tested) and "for_testing"
 
 
 def _is_ours(task: Task) -> bool:
     """Whether it runs no code of the user's, so that only its settings can change."""
-    return task.skip_checks and type(task).__module__.startswith("sane_jax.")
+    return task.skip_checks and is_own(type(task))
 
 
-def _change(traces: Traces, saved: dict[str, Any], task: Task) -> str | None:
+def _change(saved: dict[str, Any], task: Task) -> str | None:
     for name, now in _declared(task).items():
         then = saved["declared"][name]
         if then.shape != now.shape or not np.allclose(then, now, rtol=1e-6, atol=0):
             return name
     if saved["on_host"] != task.runs_on_host:
         return "step"
-    return _replayer(task).change(traces, saved["episodes"], task)
+    return _replayer(task).change(saved["episodes"], task)
 
 
 def _replayer(task: Task) -> Any:

@@ -20,7 +20,7 @@ from sane_jax.failures import describe_failure, locate
 from sane_jax.layouts import ArrayLayout, layout_of
 from sane_jax.protocols.policy import PolicyFunction
 from sane_jax.protocols.task import Episode, HostTask, Task
-from sane_jax.random_play import RandomPolicy, play_at_random, repeats, signature
+from sane_jax.random_play import RandomPolicy, play_at_random, repeats
 from sane_jax.spaces import ActionSpace, Box, check_action_space
 
 _PURITY = "Keep all that changes in the state, and draw random numbers from the key."
@@ -61,7 +61,7 @@ def check_task(task: Task, *, max_steps: int | None = None, strict: bool = True)
     _check_declarations(task)
     if not task.runs_on_host:
         space = task.action_space
-        key = _check_functions, signature(task), space
+        key = _check_functions, trees.signature(task), space
         remembered(key, lambda: _check_functions(trees.shapes(task), space))
     with _explained(task, "observation_space"):
         _check_observation_space(task)

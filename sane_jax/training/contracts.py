@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sane_jax.component import is_own
 from sane_jax.errors import SettingError
 from sane_jax.policies.modules import blaming_policy
 from sane_jax.protocols.algorithm import Algorithm, Encoding, Proposal, SearchState
@@ -21,13 +22,13 @@ def check_policy(policy: Policy) -> Parameters:
     with blaming_policy():
         first = policy.initial_parameters()
         parameters = jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(float)), first)
-        if _is_users(policy):
+        if not is_own(type(policy)):
             jax.eval_shape(lambda each: _check_step(policy, each), parameters)
     return parameters
 
 
 def check_proposal(algorithm: Algorithm, encoding: Encoding, proposal: Proposal) -> None:
-    if not _is_users(algorithm):
+    if is_own(type(algorithm)):
         return
     name = f"{type(algorithm).__name__}.ask"
     if not isinstance(proposal, Proposal):
@@ -40,7 +41,7 @@ def check_proposal(algorithm: Algorithm, encoding: Encoding, proposal: Proposal)
 
 
 def check_state(algorithm: Algorithm, before: SearchState, after: SearchState) -> None:
-    if _is_users(algorithm):
+    if not is_own(type(algorithm)):
         _require(f"{type(algorithm).__name__}.tell", "a state like that of init", after, before)
 
 
@@ -50,10 +51,6 @@ def _check_step(policy: Any, parameters: Parameters) -> None:
     name, sample = f"{type(policy).__name__}.act", policy.action_space.sample(key)
     _require(name, "an action like those of the task", action, sample, types=False)
     _require(name, "a memory like that of reset", after, memory)
-
-
-def _is_users(part: object) -> bool:
-    return not type(part).__module__.startswith("sane_jax.")
 
 
 def _require(name: str, what: str, found: Any, expected: Any, types: bool = True) -> None:

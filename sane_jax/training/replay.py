@@ -17,9 +17,9 @@ from sane_jax.layouts import as_inputs
 from sane_jax.protocols.policy import Parameters, Policy, PolicyFunction
 from sane_jax.protocols.task import Episode, Task, TaskState
 from sane_jax.random_play import RandomPolicy
+from sane_jax.training import traces
 from sane_jax.training.controller import Controller
 from sane_jax.training.task_code import summarize, traced_change
-from sane_jax.training.traces import Traces
 
 EPISODES = 16
 MOST_STEPS = 1_000
@@ -41,9 +41,7 @@ class Step(NamedTuple):
     total_reward: Float[Array, ""]
 
 
-def record(
-    traces: Traces, task: Task, max_steps: int, champion: Controller, trained: bool
-) -> dict[str, Any]:
+def record(task: Task, max_steps: int, champion: Controller, trained: bool) -> dict[str, Any]:
     ends = np.geomspace(1, min(max_steps, MOST_STEPS), _STEPS_KEPT).round().astype(np.int32)
     acts = (np.arange(EPISODES) % 2 == 0) & trained
     starts, steps, answers = traces.call(
@@ -63,7 +61,7 @@ def record(
     }
 
 
-def change(traces: Traces, saved: dict[str, Any], task: Task) -> str | None:
+def change(saved: dict[str, Any], task: Task) -> str | None:
     """The name of a part of the task that has changed, if any has."""
     if saved["code"]["x64"] != jax.config.values["jax_enable_x64"]:
         return None  # its random numbers are all different

@@ -10,10 +10,10 @@ import numpy as np
 
 from sane_jax.protocols.task import Episode, HostTask
 from sane_jax.spaces import Box
+from sane_jax.training import traces
 from sane_jax.training.controller import Controller
 from sane_jax.training.replay import differing, doubles, judged
 from sane_jax.training.task_code import summarize, traced_change
-from sane_jax.training.traces import Traces
 
 MOST_EPISODES = 32
 MOST_STEPS = 250  # of one episode
@@ -21,9 +21,7 @@ ALL_STEPS = 750  # after which no episode is begun
 _MOST_INPUTS = 32
 
 
-def record(
-    traces: Traces, task: HostTask, max_steps: int, champion: Controller, trained: bool
-) -> dict[str, Any]:
+def record(task: HostTask, max_steps: int, champion: Controller, trained: bool) -> dict[str, Any]:
     random, space = np.random.default_rng(0), task.action_space
     actions: list[np.ndarray] = []
     memory: Any = None
@@ -51,7 +49,7 @@ def record(
     }
 
 
-def change(traces: Traces, saved: dict[str, Any], task: HostTask) -> str | None:
+def change(saved: dict[str, Any], task: HostTask) -> str | None:
     """The name of a part of the task that has changed, if any has."""
     firsts = np.cumsum([0, *saved["lengths"]])
 
