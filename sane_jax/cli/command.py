@@ -19,8 +19,9 @@ from hydra.types import HydraContext, RunMode, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.composer import Composer
-from sane_jax.cli.folders import check_unused, quoted
+from sane_jax.cli.folders import quoted
 from sane_jax.errors import SaneJaxError, SettingError
+from sane_jax.storage.files import check_unused
 
 _PATH_KEYS = (
     "run",

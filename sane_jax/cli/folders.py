@@ -11,7 +11,6 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from sane_jax.errors import SettingError
 from sane_jax.storage.files import earlier_work, shown
 
 
@@ -24,12 +23,6 @@ def output_folder() -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             folder.rmdir()
-
-
-def check_unused(key: str, folder: Path) -> None:
-    if kind := earlier_work(folder):
-        advice = f"Choose another, or go on with resume={shown(folder)}"
-        raise SettingError(key, f"already holds a {kind}: {shown(folder)}. {advice}")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.command import Command, typed_overrides
-from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
+from sane_jax.cli.folders import hint_to_resume, output_folder
 from sane_jax.cli.jobs import PlannedJob
 from sane_jax.cli.opening import OpeningCommand
 from sane_jax.cli.saved import Values, job_settings, read_settings
@@ -16,7 +16,7 @@ from sane_jax.cli.sweeps.record import SweepRecord, reopened
 from sane_jax.cli.sweeps.sweep import sweeping
 from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
-from sane_jax.storage.files import SWEEP_FILE
+from sane_jax.storage.files import SWEEP_FILE, check_unused
 
 
 def main(command: Command) -> None:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from sane_jax import trees
 from sane_jax.component import Component
 from sane_jax.errors import SettingError
 from sane_jax.normalizer import Normalizer
@@ -68,6 +69,11 @@ class Encoding(Component, abc.ABC):
     def scaled_like(self, earlier: "Encoding") -> Self:
         """With an earlier run's scaling, under which that run's genomes act as they did."""
         return self.replace(policy=self.policy.scaled_like(earlier.policy))
+
+
+def genome_shapes(encoding: Encoding) -> Genome:
+    """The shapes and types of one genome's arrays."""
+    return trees.one_row(jax.eval_shape(lambda: encoding.sample(jax.random.key(0), 1)))
 
 
 class Proposal(NamedTuple):

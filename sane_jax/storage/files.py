@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from sane_jax.errors import SaneJaxError
+from sane_jax.errors import SaneJaxError, SettingError
 
 FORMAT_VERSION = 2  # of results, champions, checkpoints and histories
 CONFIG_FILE = "config.yaml"
@@ -99,6 +99,12 @@ def earlier_work(folder: Path) -> str | None:
     if any((folder / name).exists() for name in (SWEEP_FILE, HYDRA_SWEEP_FILE)):
         return "sweep"
     return None
+
+
+def check_unused(key: str, folder: Path) -> None:
+    if kind := earlier_work(folder):
+        advice = f"Choose another, or go on with resume={shown(folder)}"
+        raise SettingError(key, f"already holds a {kind}: {shown(folder)}. {advice}")
 
 
 def shown(path: Path) -> Path:

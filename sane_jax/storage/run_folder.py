@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from sane_jax import trees
-from sane_jax.errors import SaneJaxError, SettingError
+from sane_jax.errors import SaneJaxError
 from sane_jax.storage import checkpoints, files, history, migrations
 from sane_jax.storage.provenance import record_provenance
 from sane_jax.storage.results import is_saved, save_result
@@ -154,13 +154,12 @@ class RunFolder(Progress):
         record_task(self.folder, task, int(search.max_steps), champion, trained)
 
     def _check_unused(self) -> None:
-        kind, shown = files.earlier_work(self.folder), files.shown(self.folder)
-        if kind and not self.job.resume:
-            advice = f"Choose another, or go on with resume={shown}"
-            raise SettingError("folder", f"already holds a {kind}: {shown}. {advice}")
+        if not self.job.resume:
+            files.check_unused("folder", self.folder)
         has_results = (self.folder / files.RESULTS_FILE).exists()
         if has_results and not (self.folder / files.CHECKPOINT_FILE).exists():
-            raise SaneJaxError(f"{shown} holds results, but no checkpoint to go on from.")
+            problem = "holds results, but no checkpoint to go on from."
+            raise SaneJaxError(f"{files.shown(self.folder)} {problem}")
 
     def _checkpoint(self) -> checkpoints.Checkpoint:
         self.history_chunks = self.history_chunks and [join(self.history_chunks)]

@@ -12,7 +12,14 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from sane_jax import trees
 from sane_jax.component import Component
 from sane_jax.engine.jobs import Batch, Outcomes
-from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome, Proposal, SearchState
+from sane_jax.protocols.algorithm import (
+    Algorithm,
+    Encoding,
+    Genome,
+    Proposal,
+    SearchState,
+    genome_shapes,
+)
 from sane_jax.protocols.task import Task
 from sane_jax.training.contracts import check_proposal, check_state
 from sane_jax.training.goals import Evaluated, Goal
@@ -52,9 +59,7 @@ class Search(Component):
         return self.begin_with(search)._replace(goal=self.goal.begin(genome, given=True))
 
     def begin_with(self, search: SearchState) -> Run:
-        key = self._key(Purpose.INIT, 0)
-        genome = jax.eval_shape(lambda: trees.take(self.encoding.sample(key, 1), 0))
-        blank = jax.tree.map(jnp.zeros_like, genome)
+        blank = trees.zeros(genome_shapes(self.encoding), ())
         zero, no, lowest = jnp.int32(0), jnp.array(False), Score.lowest()
         return Run(
             search=search,

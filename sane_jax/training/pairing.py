@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from sane_jax import trees
 from sane_jax.engine.afresh import call_afresh
 from sane_jax.errors import SettingError
 from sane_jax.policies.libraries import library_of, like
 from sane_jax.policies.modules import Module, built
 from sane_jax.policies.scaling import fit_policy
-from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome
+from sane_jax.protocols.algorithm import Algorithm, Encoding, Genome, genome_shapes
 from sane_jax.protocols.policy import Parameters, Policy
 from sane_jax.protocols.task import Task
 from sane_jax.training.contracts import check_policy
@@ -91,8 +90,7 @@ def _reads_alike(encoding: Encoding, champion: Controller) -> bool:
     kinds: list[Any] = [jax.tree.structure(each.policy) for each in (encoding, champion)]
     if type(encoding) is not type(champion.encoding) or kinds[0] != kinds[1]:
         return False
-    genome = jax.eval_shape(lambda: trees.take(encoding.sample(jax.random.key(0), 1), 0))
-    if jax.tree.map(np.shape, genome) != jax.tree.map(np.shape, champion.genome):
+    if jax.tree.map(np.shape, genome_shapes(encoding)) != jax.tree.map(np.shape, champion.genome):
         return False
     decoded = Controller(encoding, champion.genome).parameters
     return all(map(np.array_equal, *map(jax.tree.leaves, (decoded, champion.parameters))))

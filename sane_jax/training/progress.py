@@ -61,11 +61,11 @@ class Progress:
         return not self.begun.any()
 
     def restore(
-        self, runs: Int[np.ndarray, " some"], fresh: Run, places: Int[np.ndarray, " some"]
+        self, runs: Int[np.ndarray, " some"], fresh: Run, rows: Int[np.ndarray, " some"]
     ) -> None:
-        """Overwrite `places` of a stack of `fresh` runs with such `runs` as have begun."""
+        """Overwrite `rows` of a stack of `fresh` runs with such `runs` as have begun."""
         begun = self.begun[runs]
-        _copy(trees.take(self.state, runs[begun]), fresh, places[begun])
+        _copy(trees.take(self.state, runs[begun]), fresh, rows[begun])
 
     def record(
         self,
@@ -113,6 +113,6 @@ def rebuild(like: Any, leaves: dict[str, np.ndarray]) -> Any:
     return jax.tree.unflatten(jax.tree.structure(like), [np.array(leaves[name]) for name in wanted])
 
 
-def _copy(source: object, destination: object, places: Int[np.ndarray, " some"]) -> None:
+def _copy(source: object, destination: object, rows: Int[np.ndarray, " some"]) -> None:
     for new, old in zip(jax.tree.leaves(source), jax.tree.leaves(destination), strict=True):
-        old[places] = new
+        old[rows] = new

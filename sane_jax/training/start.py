@@ -9,7 +9,7 @@ import numpy as np
 from sane_jax import trees
 from sane_jax.engine.afresh import call_afresh, jit_afresh
 from sane_jax.errors import SettingError
-from sane_jax.protocols.algorithm import Encoding
+from sane_jax.protocols.algorithm import Encoding, genome_shapes
 from sane_jax.training.controller import Controller
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.loop import Search
@@ -45,8 +45,7 @@ class Earlier(NamedTuple):
         if (tested := self.champion()) or not self.state or self.encoding is None:
             return tested
         encoding, scores = self.encoding, self.state["champion_score"]
-        like = jax.eval_shape(lambda: trees.take(encoding.sample(jax.random.key(0), 1), 0))
-        genomes = self.part("champion", like)
+        genomes = self.part("champion", genome_shapes(encoding))
         if genomes is None or not np.isfinite(scores).any():
             return None
         return Controller(encoding, trees.take(genomes, scores.argmax()))

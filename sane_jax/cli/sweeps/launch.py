@@ -10,12 +10,11 @@ from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.plugins.launcher import Launcher
 from omegaconf import OmegaConf
 
-from sane_jax.cli.folders import check_unused
 from sane_jax.cli.jobs import PlannedJob
 from sane_jax.cli.settings import user_targets
 from sane_jax.cli.sweeps.sweep import Sweep
 from sane_jax.errors import SaneJaxError, SettingError
-from sane_jax.storage.files import HYDRA_SWEEP_FILE, atomic_write
+from sane_jax.storage.files import HYDRA_SWEEP_FILE, atomic_write, check_unused
 
 if TYPE_CHECKING:
     from sane_jax.training.result import Result

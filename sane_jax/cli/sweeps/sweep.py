@@ -14,7 +14,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from sane_jax.cli.command import typed_overrides
-from sane_jax.cli.folders import check_unused, hint_to_resume, output_folder
+from sane_jax.cli.folders import hint_to_resume, output_folder
 from sane_jax.cli.jobs import PlannedJob
 from sane_jax.cli.runtime import set_up_jax
 from sane_jax.cli.saved import job_settings
@@ -126,10 +126,10 @@ def sweeping(record: SweepRecord, config: DictConfig, context: HydraContext) -> 
         return
     folder, objective = sweep.folder, record.changes.get("objective", config.objective)
     if not sweep.resumed:
-        check_unused("hydra.sweep.dir", folder)
+        files.check_unused("hydra.sweep.dir", folder)
     with files.locked(folder), hint_to_resume(folder), sweep.until_end:
         if not sweep.resumed:
-            check_unused("hydra.sweep.dir", folder)  # again, now that no one else can take it
+            files.check_unused("hydra.sweep.dir", folder)  # again, now that no one else can take it
             record.save(folder)
         try:
             yield sweep
