@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 CONFIDENCE = 0.95
+RESAMPLES = 2_000
 
 
 class Estimate(NamedTuple):
@@ -64,15 +65,15 @@ def mean_interval(values: ArrayLike | Sample) -> Estimate:
     return Estimate(mean, mean - float(margin), mean + float(margin))
 
 
-def bootstrap_interval(values: ArrayLike, resamples: int = 2_000) -> Estimate:
+def bootstrap_interval(values: ArrayLike) -> Estimate:
     """The mean with a percentile interval, which suits skewed counts such as episodes."""
     kept = finite(values)
-    if len(kept) < 2 or len(kept) > resamples:  # so many that Student's is as good
+    if len(kept) < 2 or len(kept) > RESAMPLES:  # so many that Student's is as good
         return mean_interval(kept)
     drawn = stats.bootstrap(
         [kept],
         np.mean,
-        n_resamples=resamples,
+        n_resamples=RESAMPLES,
         method="percentile",
         random_state=np.random.default_rng(0),
     )
@@ -143,12 +144,12 @@ def judge_figure(
     return Verdict.CLOSE if is_close else Verdict.NOT_REPRODUCED
 
 
-def judge_less(smaller: ArrayLike, larger: ArrayLike, level: float = 1 - CONFIDENCE) -> Verdict:
+def judge_less(smaller: ArrayLike, larger: ArrayLike) -> Verdict:
     """The verdict on a claim that the first mean is significantly below the second."""
     p = welch_p(smaller, larger)
     if math.isnan(p):
         return Verdict.INCONCLUSIVE
-    return judge(p < level and Sample.of(smaller).mean < Sample.of(larger).mean)
+    return judge(p < 1 - CONFIDENCE and Sample.of(smaller).mean < Sample.of(larger).mean)
 
 
 def judge(holds: bool) -> Verdict:

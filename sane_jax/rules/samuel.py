@@ -128,8 +128,16 @@ class SAMUEL(Algorithm):
 
     @property
     def _rates(self) -> Rates:
-        others = (getattr(self, f"{operator}_rate") for operator in Rates._fields[1:])
-        return Rates(self.mutation_rate, *others)
+        return Rates(
+            mutate=self.mutation_rate,
+            creep=self.creep_rate,
+            specialize=self.specialize_rate,
+            generalize=self.generalize_rate,
+            cover=self.cover_rate,
+            avoid=self.avoid_rate,
+            merge=self.merge_rate,
+            delete=self.delete_rate,
+        )
 
     def _files(self, task: Task) -> tuple[str, ...]:
         return _paths(task.seed_rules) if self.seed_rules is None else self.seed_rules

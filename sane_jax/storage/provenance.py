@@ -37,6 +37,7 @@ def from_environment(folder: Path) -> set[str]:
     """The settings of a run whose values were read from the environment."""
     try:
         saved = json.loads((folder / PROVENANCE_FILE).read_bytes())
+        # Format version 1 did not list them, so there only the typed overrides can tell.
         typed = [each.partition("=") for each in saved.get("overrides", ())]
         resolved = {key.lstrip("+") for key, _, value in typed if "oc.env" in value}
         return resolved | set(map(str, saved.get("from_environment", ())))

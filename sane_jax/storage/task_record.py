@@ -11,9 +11,9 @@ from sane_jax.protocols.task import HostTask, Task
 from sane_jax.spaces import ActionSpace, Box
 from sane_jax.storage import migrations
 from sane_jax.storage.archive import read_archive, write_archive
+from sane_jax.storage.edits import replay, replay_host
 from sane_jax.storage.files import RESULTS_FILE
 from sane_jax.storage.results import load_result
-from sane_jax.training import replay, replay_host
 from sane_jax.training.controller import Controller
 
 TASK_FILE = "task.safetensors"

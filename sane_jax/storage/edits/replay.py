@@ -17,9 +17,9 @@ from sane_jax.layouts import as_inputs
 from sane_jax.protocols.policy import Parameters, Policy, PolicyFunction
 from sane_jax.protocols.task import Episode, Task, TaskState
 from sane_jax.random_play import RandomPolicy
-from sane_jax.training import traces
+from sane_jax.storage.edits import traces
+from sane_jax.storage.edits.task_code import summarize, traced_change
 from sane_jax.training.controller import Controller
-from sane_jax.training.task_code import summarize, traced_change
 
 EPISODES = 16
 MOST_STEPS = 1_000

@@ -10,10 +10,10 @@ import numpy as np
 
 from sane_jax.protocols.task import Episode, HostTask
 from sane_jax.spaces import Box
-from sane_jax.training import traces
+from sane_jax.storage.edits import traces
+from sane_jax.storage.edits.replay import differing, doubles, judged
+from sane_jax.storage.edits.task_code import summarize, traced_change
 from sane_jax.training.controller import Controller
-from sane_jax.training.replay import differing, doubles, judged
-from sane_jax.training.task_code import summarize, traced_change
 
 MOST_EPISODES = 32
 MOST_STEPS = 250  # of one episode
