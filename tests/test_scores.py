@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sane_jax
+from sane_jax.cli.summary import summarize
 from sane_jax.training import ranking
 from sane_jax.training.scores import Score, next_baseline
 
@@ -109,6 +110,12 @@ def test_a_target_return_is_a_mean():
     short, enough = train(Lottery(), Lottery(chance=0.97), max_episodes=2_500)
     assert (short.generalization > 0.5).all() and not short.solved.any()
     assert enough.solved.all()
+
+
+def test_a_task_with_no_success_is_never_called_unsolved():
+    [result] = train(Constrained(), goal="first_success", max_episodes=64)
+    assert "olved" not in summarize(result) and not result.stops_at_success
+    assert ranking.cost(result) == pytest.approx(-result.test_fitness.mean())
 
 
 def test_ranking_is_by_fitness_and_a_saved_result_is_the_same_result(tmp_path):

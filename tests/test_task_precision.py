@@ -76,3 +76,13 @@ def test_rules_evolve_on_the_foraging_task():
     task = sane_jax.Foraging(episodes_per_trial=3)
     result = sane_jax.train(algorithm, task, max_episodes=40, validation_starts=2)
     assert result.generations[0] > 1 and 30 < result.test_return[0] < 70
+
+
+def test_a_fitness_function_keeps_its_last_digits():
+    task = sane_jax.FitnessTask.of(
+        lambda network: 1 - 1e-10 * abs(network(np.zeros(1))[0] - 0.5),
+        observation_space=sane_jax.Box([-1], [1]),
+        action_space=sane_jax.Box([-1], [1]),
+    )
+    result = sane_jax.train(sane_jax.ES(population_size=8, hidden_units=2), task, max_episodes=400)
+    assert abs(result.champion()([0.0])[0] - 0.5) < 0.05 and 0 < 1 - result.test_return[0] < 1e-11

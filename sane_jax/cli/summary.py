@@ -43,8 +43,9 @@ def describe_scores(scores: Scores, episodes: int, steps: int) -> str:
         means += f" and a mean fitness of {fitness:,.6g}"
     text = f"{subject} has {means} on {episodes:,} fresh starts."
     if not np.isnan(scores.generalization).all():
+        length = f"{steps:,} step{'s' * (steps != 1)}"
         passed = f"{scores.generalization.mean() * episodes:,.{int(several)}f} of {episodes:,}"
-        text = f"{subject} succeeds from {passed} fresh starts for {steps:,} steps, with {means}."
+        text = f"{subject} succeeds from {passed} fresh starts for {length}, with {means}."
     if nans := scores.test_nan_episodes.sum():
         text += f" The means leave out {nans:,} test episodes that had no finite fitness."
     return text

@@ -44,7 +44,9 @@ class EventLog:
             self._add(rows.episodes[row], values)
 
     def add_totals(self, progress: Progress, result: Result | None) -> None:
-        values = {"all_runs/solved": (result or progress.state).solved.mean()}
+        solved, values = (result or progress.state).solved, {}
+        if solved.any() or (result and result.can_succeed):
+            values["all_runs/solved"] = solved.mean()
         if result is not None:
             values["all_runs/test_fitness"] = result.test_fitness.mean()
             values["all_runs/test_return"] = result.test_return.mean()

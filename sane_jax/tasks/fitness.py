@@ -72,12 +72,12 @@ class FitnessTask(TargetTask):
         )
 
     def reset(self, key: PRNGKeyArray) -> Float[Array, ""]:
-        return jnp.float32(0)
+        return jnp.zeros(())
 
     def reset_with(self, key: PRNGKeyArray, network: PolicyFunction) -> Float[Array, ""]:
         """The state is the score, which the one step then pays out."""
         score = self.score(network) if self.deterministic else self.score(network, key)
-        return jnp.asarray(score, jnp.float32)
+        return jnp.asarray(score, float)
 
     def observe(self, state: Float[Array, ""]) -> Float[Array, " inputs"]:
         return jnp.zeros(self.observation_space.size)

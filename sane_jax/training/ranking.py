@@ -11,7 +11,7 @@ UNSOLVED = 1e12
 
 def objective_of(result: Result, objective: str = "auto") -> str:
     """The name of the figure that is ranked. "auto" is the one that the search optimised."""
-    if objective == "auto" and result.stops_at_success and result.can_succeed:
+    if objective == "auto" and result.stops_at_success:
         return "episodes"
     return result.score_name if objective in ("auto", "test_fitness") else objective
 

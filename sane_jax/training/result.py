@@ -117,7 +117,7 @@ class Result:
     @property
     def stops_at_success(self) -> bool:
         """If not, `episodes` is the budget that was spent."""
-        return self.settings["stop_at_success"]
+        return self.settings["stop_at_success"] and self.can_succeed
 
     @property
     def can_succeed(self) -> bool:
