@@ -81,6 +81,17 @@ def test_a_population_that_fits_another_network_by_shape_keeps_its_own():
     assert started.search.encoding.policy.activation == "relu"
 
 
+def test_a_population_is_not_played_through_another_network_with_as_many_weights():
+    one, other = (
+        sane_jax.Experiment(algorithm=ES, task=Aim(), policy=sane_jax.MLP(hidden=sizes), **SETTINGS)
+        for sizes in [(1, 2), (2, 1)]
+    )
+    assert one.search.encoding.genes == other.search.encoding.genes
+    state = named_leaves(Progress(one).state)
+    with pytest.raises(SettingError, match="doesn't fit the policy"):
+        start_from(other, Earlier(one.search.encoding, state, lambda: None))
+
+
 def test_a_champion_is_refined_and_the_run_outlives_its_source(first, tmp_path):
     wide = sane_jax.ES(population_size=8, sigma=5.0)
     experiment = sane_jax.Experiment(algorithm=wide, task=Aim(), max_episodes=50, **SETTINGS)

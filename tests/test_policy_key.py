@@ -59,6 +59,10 @@ def test_a_sweep_over_policies_and_a_run_that_inherits_one():
     assert isinstance(champion("next").policy, sane_jax.Linear)
     assert sane_jax.load_result("next").path == "plain"
 
+    sane_jax.save_result(sane_jax.load_result("next"), "from_python")
+    train("task=lander.py", *BRIEF, "init_from=from_python", "hydra.run.dir=last")
+    assert isinstance(champion("last").policy, sane_jax.Linear)
+
 
 def test_a_policys_own_keys_reach_it():
     shown = train("-m", "policy=mlp,recurrent", "policy.hidden=[32,32]", "--cfg", "job").out
@@ -85,6 +89,8 @@ def test_a_module_is_refined_from_its_own_weights_and_then_needs_no_file(tmp_pat
 
     path.write_text(MODULES.partition("TUNED")[0])
     train("resume=out", "max_episodes=60")
+    path.write_text(MODULES.replace("(observation)", "(-observation)"))
+    assert "policy no longer computes" in train("resume=out", "max_episodes=90", ok=False).err
     path.unlink()
     command("evaluate", "run=out")
     command("export", "run=out", "format=numpy")

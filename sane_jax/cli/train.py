@@ -16,7 +16,13 @@ from sane_jax.cli.sweeps.record import SweepRecord, reopened
 from sane_jax.cli.sweeps.sweep import sweeping
 from sane_jax.cli.user_code import UserCode
 from sane_jax.errors import SettingError
-from sane_jax.storage.files import SWEEP_FILE, check_unused
+from sane_jax.storage.files import (
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    RESULTS_FILE,
+    SWEEP_FILE,
+    check_unused,
+)
 
 
 def main(command: Command) -> None:
@@ -31,12 +37,18 @@ def main(command: Command) -> None:
     if resume:
         command = OpeningCommand(command)
         saved = _to_resume(resume, command)
-    elif init_from and not is_weights("init_from", init_from):
+    elif init_from and not (is_weights("init_from", init_from) or _is_from_python(init_from)):
         saved = read_settings(init_from, "init_from", command.trusts)
     record = SweepRecord(
         command.arguments, str(Path.cwd()), OmegaConf.to_yaml(saved) if saved else None
     )
     command.run("config", _train, saved, functools.partial(sweeping, record))
+
+
+def _is_from_python(folder: Path) -> bool:
+    """Whether it holds a run, but no config whose settings a new run could inherit."""
+    holds_run = any((folder / name).exists() for name in (RESULTS_FILE, CHECKPOINT_FILE))
+    return holds_run and not (folder / CONFIG_FILE).exists()
 
 
 def _to_resume(folder: Path, command: OpeningCommand) -> Values:

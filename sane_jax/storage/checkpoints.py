@@ -19,6 +19,9 @@ from sane_jax.storage.task_record import task_change
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.start import Earlier
 
+# What is kept of a user's module. These are no keys that the user could type.
+_RECORDED_MODULE = ("policy.program", "policy.constants", "policy.first_memory")
+
 
 class Checkpoint(NamedTuple):
     settings: dict[str, Any]
@@ -79,6 +82,9 @@ def check_continues(checkpoint: Checkpoint, experiment: Experiment, folder: Path
     saved = {key: settings[key] for key in ("test_steps", "test_episodes")} | checkpoint.settings
     for key in settings | saved:
         if key != "max_episodes" and not _same(saved.get(key), settings.get(key)):
+            if key in _RECORDED_MODULE:
+                problem = f"no longer computes what it did in {shown(folder)}, so the run"
+                raise SettingError("policy", f"{problem} can't go on. {advice}")
             problem = f"was {saved.get(key)} in {shown(folder)}, and a run can't change it to"
             raise SettingError(key, f"{problem} {settings.get(key)} midway. {advice}")
 

@@ -10,7 +10,7 @@ from sane_jax import trees
 from sane_jax.engine.afresh import call_afresh, jit_afresh
 from sane_jax.errors import SettingError
 from sane_jax.protocols.algorithm import Encoding, genome_shapes
-from sane_jax.training.controller import Controller
+from sane_jax.training.controller import Controller, same_inputs
 from sane_jax.training.experiment import Experiment
 from sane_jax.training.loop import Search
 from sane_jax.training.pairing import Pairing, pair
@@ -61,7 +61,7 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
         source = Earlier.of(source)
     if not isinstance(source, Earlier):
         return _near(experiment, _paired(experiment, source))
-    # A population can fit by its shape alone, and be played through the wrong network.
+    # With no policy given, the earlier network comes along with the champion.
     had_policy = source.encoding is not None and source.encoding.policy.layout is not None
     needs_policy = had_policy and experiment.policy is None
     if not needs_policy and (carried := _carried_over(experiment, source)):
@@ -72,6 +72,8 @@ def start_from(experiment: Experiment, source: Any) -> tuple[Experiment, Run]:
     try:
         pairing = _paired(experiment, champion)
     except SettingError as error:
+        if experiment.policy is not None:
+            raise
         raise SettingError("init_from", f"{problem}. Keep its algo settings. ({error})") from None
     # The champion has brought its network along, which the populations may fit.
     return _carried_over(experiment.keeping(pairing.encoding), source) or _near(experiment, pairing)
@@ -82,12 +84,27 @@ def _carried_over(experiment: Experiment, earlier: Earlier) -> tuple[Experiment,
     if found is None:
         return None
     if earlier.encoding is not None:
+        if not _same_network(experiment.search.encoding, earlier.encoding):
+            return None
         experiment = experiment.keeping(experiment.search.encoding.scaled_like(earlier.encoding))
     turns = np.arange(experiment.runs) % trees.length(found)
     # The populations stay on the host, since those of all runs together may not fit a device.
     blank = jax.device_get(call_afresh(Search.begin_with, experiment.search, ()))
     runs = trees.stack_on_host([blank] * experiment.runs)
     return experiment, runs._replace(search=trees.take(found, turns))
+
+
+def _same_network(own: Encoding, earlier: Encoding) -> bool:
+    """Whether genes mean the same in both, which the length of a genome does not tell."""
+
+    def shapes(encoding: Encoding) -> list[tuple[str, tuple[int, ...]]]:
+        leaves = jax.tree.leaves_with_path(jax.eval_shape(encoding.decode, genome_shapes(encoding)))
+        return [(jax.tree_util.keystr(path, simple=True), leaf.shape) for path, leaf in leaves]
+
+    reads, read = own.policy.layout, earlier.policy.layout
+    if reads is None or read is None:
+        return reads is read
+    return same_inputs(read, reads) and shapes(own) == shapes(earlier)
 
 
 def _paired(experiment: Experiment, source: Any) -> Pairing:
