@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sane_jax
-from sane_jax.engine.driver import runner_for
+from sane_jax.engine.runners import runner_for
 from sane_jax.engine.tracing import stack_jobs, trace_job
 from sane_jax.normalizer import Normalizer
 from sane_jax.training.assessment import Assessment, assess
