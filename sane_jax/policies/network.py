@@ -1,6 +1,6 @@
 """A network with one hidden layer, made of self-contained neurons."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,23 +34,10 @@ class Network(Policy):
     recurrent_units: int = 0
 
     @classmethod
-    def for_task(
-        cls,
-        task: Task,
-        *,
-        centered: bool = False,
-        activation: str = "logistic",
-        bias: bool = True,
-        recurrent_units: int = 0,
-    ) -> Self:
+    def for_task(cls, task: Task, *, centered: bool = False, **settings: Any) -> Self:
         """A network whose inputs span 0..1 as in the SANE paper, or -1..1 if `centered`."""
-        return cls(
-            action_space=task.action_space,
-            normalizer=normalizer_for(task, centered),
-            activation=activation,
-            bias=bias,
-            recurrent_units=recurrent_units,
-        )
+        normalizer = normalizer_for(task, centered)
+        return cls(action_space=task.action_space, normalizer=normalizer, **settings)
 
     @property
     def sources(self) -> int:
