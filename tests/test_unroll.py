@@ -86,15 +86,15 @@ def test_a_single_function_is_one_piece_of_machine_code(tmp_path):
         return lax.while_loop(lambda carry: carry[0] < carry[1][0] + 5, body, (0, values))[1]
 
     def operations_dispatched(function, name):
-        compiled = jax.jit(function).lower(values).compile(COMPILER_OPTIONS)
+        compiled = jax.jit(function).lower(values).compile(COMPILER_OPTIONS | unasked)
         with jax.profiler.trace(tmp_path / name):
             compiled(values).block_until_ready()
         profile = jax.profiler.ProfileData.from_file(str(next((tmp_path / name).rglob("*.pb"))))
         events = (e for plane in profile.planes for line in plane.lines for e in line.events)
         return sum("hlo_op" in dict(event.stats) for event in events)
 
-    # Too large for XLA to make one function of it unasked.
-    values = jax.device_put(np.full(65_536, 1e-6, np.float32), jax.devices("cpu")[0])
+    unasked = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}  # XLA's own such rewrite
+    values = jax.device_put(np.full(512, 1e-6, np.float32), jax.devices("cpu")[0])
     assert operations_dispatched(function, "plain") > 15
     assert 0 < operations_dispatched(single_function.in_few_functions(function), "rewritten") < 6
 
