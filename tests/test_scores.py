@@ -175,6 +175,8 @@ def test_means_and_what_the_method_is_told_keep_small_differences(offset, small)
 class Listener(sane_jax.Algorithm):
     """Its state is the largest gap between a genome's fitness and its negated metric."""
 
+    population: int = 5  # a name that users give a setting, so no hook may take it
+
     def encoding(self, task):
         return ES.encoding(task)
 
@@ -182,11 +184,13 @@ class Listener(sane_jax.Algorithm):
         return jnp.ones(())
 
     def ask(self, encoding, state, key):
-        return sane_jax.Proposal(encoding.sample(key, 5))
+        return sane_jax.Proposal(encoding.sample(key, self.population))
 
     def tell(self, encoding, state, proposal, fitness, key):
         return jnp.abs(proposal.metrics["miss"] + fitness).max()
 
 
 def test_tell_is_given_each_genomes_metrics():
-    assert sane_jax.train(Listener(), Aim(), max_episodes=40).state.search.max() < 1e-6
+    result = sane_jax.train(Listener(), Aim(), max_episodes=40)
+    assert result.state.search.max() < 1e-6
+    assert result.champions.population is None

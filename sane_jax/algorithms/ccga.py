@@ -201,10 +201,10 @@ class CCGA(Algorithm):
         within = jax.vmap(lambda species: self.inner.diversity(block, species))(state.species)
         return within.mean(where=state.census.alive)
 
-    def population(self, encoding: Encoding, state: Ecosystem) -> Genomes | None:
+    def kept_genomes(self, encoding: Encoding, state: Ecosystem) -> Genomes | None:
         block, alive = self._block(encoding), np.flatnonzero(state.census.alive)
         return trees.concatenate(
-            [self.inner.population(block, trees.take(state.species, each)) for each in alive]
+            [self.inner.kept_genomes(block, trees.take(state.species, each)) for each in alive]
         )
 
     def shift_fitness(self, state: Ecosystem, amount: Float[Array, ""]) -> Ecosystem:

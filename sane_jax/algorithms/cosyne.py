@@ -76,5 +76,5 @@ class CoSyNE(WeightSearch, AnyPolicy):
     def diversity(self, encoding: RealGenes, state: Genomes) -> Float[Array, ""]:
         return encoding.diversity(state)
 
-    def population(self, encoding: RealGenes, state: Genomes) -> Genomes:
+    def kept_genomes(self, encoding: RealGenes, state: Genomes) -> Genomes:
         return state

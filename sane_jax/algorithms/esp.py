@@ -106,7 +106,7 @@ class ESP(WeightSearch):
         """The mean within subpopulations."""
         return jnp.mean(jax.vmap(encoding.diversity)(state.neurons), where=state.in_use)
 
-    def population(self, encoding: RealWeights, state: Subpopulations) -> Genomes:
+    def kept_genomes(self, encoding: RealWeights, state: Subpopulations) -> Genomes:
         return state.neurons[state.in_use].reshape(-1, 1, encoding.width)
 
     def shift_fitness(self, state: Subpopulations, amount: Float[Array, ""]) -> Subpopulations:

@@ -46,5 +46,5 @@ class GA(NeuronSearch, AnyPolicy):
     def diversity(self, encoding: Encoding, state: Genomes) -> Float[Array, ""]:
         return encoding.diversity(state)
 
-    def population(self, encoding: Encoding, state: Genomes) -> Genomes:
+    def kept_genomes(self, encoding: Encoding, state: Genomes) -> Genomes:
         return state

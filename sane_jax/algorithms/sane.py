@@ -53,5 +53,5 @@ class SANE(NeuronSearch):
     def diversity(self, encoding: Neurons, state: Genomes) -> Float[Array, ""]:
         return encoding.diversity(state)
 
-    def population(self, encoding: Neurons, state: Genomes) -> Genomes:
+    def kept_genomes(self, encoding: Neurons, state: Genomes) -> Genomes:
         return state

@@ -92,5 +92,5 @@ class SANEBlueprints(WeightSearch):
     def diversity(self, encoding: RealWeights, state: Populations) -> Float[Array, ""]:
         return encoding.diversity(state.neurons)
 
-    def population(self, encoding: RealWeights, state: Populations) -> Genomes:
+    def kept_genomes(self, encoding: RealWeights, state: Populations) -> Genomes:
         return state.neurons

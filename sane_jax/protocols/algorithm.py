@@ -132,7 +132,7 @@ class Algorithm(Component, abc.ABC):
         """The population's diversity, or NaN if there is no population."""
         return jnp.array(jnp.nan, float)
 
-    def population(self, encoding: Any, state: SearchState) -> Genomes | None:
+    def kept_genomes(self, encoding: Any, state: SearchState) -> Genomes | None:
         """The members that the method keeps, if any. Each may be a part of a genome."""
         return None
 

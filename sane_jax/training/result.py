@@ -161,7 +161,7 @@ class Result:
         if not isinstance(self.origin, Progress):
             return self.origin()
         state, search = self.state, self.experiment.search
-        members = search.algorithm.population(
+        members = search.algorithm.kept_genomes(
             search.encoding, trees.take(state.search, self.best_run)
         )
         spacing = 1 + trees.count_bytes(members) // _POPULATION_BYTES
