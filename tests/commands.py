@@ -36,6 +36,7 @@ def command(verb, *arguments, ok=True):
     out, err, code = io.StringIO(), io.StringIO(), 0
     threshold, handler = gc.get_threshold(), signal.getsignal(signal.SIGTERM)
     shortest = jax.config.jax_persistent_cache_min_compile_time_secs
+    x64 = jax.config.jax_enable_x64
     with (
         mock.patch.object(sys, "argv", [verb, *map(str, arguments)]),
         mock.patch.dict(os.environ),
@@ -52,6 +53,7 @@ def command(verb, *arguments, ok=True):
             gc.set_threshold(*threshold)
             signal.signal(signal.SIGTERM, handler)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", shortest)
+            jax.config.update("jax_enable_x64", x64)
     assert (not code) == ok, out.getvalue() + err.getvalue()
     return Output(out.getvalue(), err.getvalue())
 

@@ -11,7 +11,7 @@ import sane_jax
 from sane_jax.cli.command import Command, typed_overrides
 from sane_jax.cli.folders import output_folder
 from sane_jax.cli.opening import OpeningCommand, champions_in
-from sane_jax.cli.runtime import set_up_jax
+from sane_jax.cli.runtime import keep_precision_of, set_up_jax
 from sane_jax.cli.saved import Values
 from sane_jax.cli.settings import UNNAMED, Settings, section_of
 from sane_jax.errors import SettingError
@@ -37,6 +37,7 @@ def _evaluate(run: Path, command: OpeningCommand, saved: Values, config: DictCon
         if (folder / EVALUATION_FILE).exists():
             raise SettingError("hydra.run.dir", "already holds an evaluation. Choose another.")
         set_up_jax(config.device, config.compilation_cache)
+        keep_precision_of(run)
 
         import numpy as np
 

@@ -21,7 +21,7 @@ def main(typed: Command) -> None:
 
 
 def _export(folder: Path, command: OpeningCommand, config: DictConfig) -> None:
-    command.set_up_cpu(config, "format", "seed", "name")
+    command.set_up_cpu(folder, config, "format", "seed", "name")
 
     from sane_jax.exporters import SUFFIXES
     from sane_jax.storage.champions import CHAMPIONS_FILE

@@ -10,7 +10,7 @@ from hydra.core.utils import env_override
 from omegaconf import OmegaConf
 
 import sane_jax
-from sane_jax.cli.runtime import set_up_jax
+from sane_jax.cli.runtime import keep_precision_of, set_up_jax
 from sane_jax.cli.saved import Values, as_yaml, remember_names
 from sane_jax.cli.settings import Settings, user_targets
 from sane_jax.cli.user_code import UserCode
@@ -59,6 +59,8 @@ class PlannedJob(NamedTuple):
         device, cache, hosts = map(self.value, _RUNTIME_KEYS)
         with env_override(self.environment):
             set_up_jax(*((device, cache, hosts) if runs_here else ("cpu", cache)))
+            if self.resumes:
+                keep_precision_of(self.folder)
 
     def checked(self, code: UserCode, *, runs_here: bool = True) -> "FolderJob":
         """Raises SettingError for whatever can be known to be wrong before training."""

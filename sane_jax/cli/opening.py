@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 import sane_jax
 from sane_jax.cli.command import Command
-from sane_jax.cli.runtime import set_up_jax
+from sane_jax.cli.runtime import keep_precision_of, set_up_jax
 from sane_jax.cli.saved import Values, read_settings, remember_names
 from sane_jax.cli.settings import Settings, section_of
 from sane_jax.cli.user_code import is_user_target, split_target
@@ -42,13 +42,14 @@ class OpeningCommand(Command):
             saved[section]["_target_"] = f"{source}:{name or split_target(target)[1]}"
         return saved
 
-    def set_up_cpu(self, config: DictConfig, *keys: str) -> None:
+    def set_up_cpu(self, run: Path, config: DictConfig, *keys: str) -> None:
         """Check the settings of a verb that needs no accelerator."""
         settings = Settings(config, self.flags.overrides)
         settings.check_keys(("run", "trust", "device", "compilation_cache", *keys))
         if config.device not in ("auto", "cpu"):
             raise SettingError("device", f"must be auto or cpu here, not {config.device!r}.")
         set_up_jax("cpu", config.compilation_cache)
+        keep_precision_of(run)
 
     @contextlib.contextmanager
     def users_code(self, folder: Path, values: Values) -> Iterator[Settings]:

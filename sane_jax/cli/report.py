@@ -29,7 +29,7 @@ def main(typed: Command) -> None:
 
 def _report(root: Path, command: OpeningCommand, config: DictConfig) -> None:
     finished, unfinished = _job_folders(root)
-    command.set_up_cpu(config)
+    command.set_up_cpu(finished[0], config)
 
     from sane_jax.cli.progress import status_line
     from sane_jax.report.page import FILES_FOLDER

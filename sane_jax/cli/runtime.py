@@ -35,6 +35,16 @@ def set_up_jax(
         join_hosts(**distributed)
 
 
+def keep_precision_of(run: Path) -> None:
+    """A run in double precision is opened in it, unless the user says otherwise."""
+    import jax
+
+    from sane_jax.storage.provenance import was_in_double_precision
+
+    if "JAX_ENABLE_X64" not in os.environ and was_in_double_precision(run):
+        jax.config.update("jax_enable_x64", True)
+
+
 def _cache_folder() -> Path | None:
     if chosen := os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         return Path(chosen, "sane_jax")  # it is pruned, so it must hold no one else's files

@@ -12,6 +12,7 @@ from sane_jax.report.page import Page
 from sane_jax.report.plots import COLOURS
 from sane_jax.report.sweep_plots import label_of, sweep_plots, swept_settings
 from sane_jax.storage.files import without_folders
+from sane_jax.storage.policy_record import policy_change
 from sane_jax.storage.provenance import from_environment
 from sane_jax.storage.results import HISTORY_FILE, load_result
 from sane_jax.storage.task_record import task_change
@@ -68,7 +69,10 @@ def build_report(
         rule = ranking.describe_ranking(result, objective)
         page.text(f"From here on the page is about the best job, {label}: by {rule}.")
     try:
-        show_best(page, result, _task(page, job))
+        task = _task(page, job)
+        if edit := policy_change(job.folder):
+            raise SaneJaxError(f"{edit}, and the figures are those of the code as it was.")
+        show_best(page, result, task)
     except SaneJaxError as error:
         page.text(f"The champion can't be shown. {without_folders(str(error))}")
     if len(result.seeds) > 1:

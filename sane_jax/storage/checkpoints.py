@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from sane_jax import trees
@@ -14,6 +15,7 @@ from sane_jax.storage import migrations
 from sane_jax.storage.archive import read_archive, write_archive
 from sane_jax.storage.champions import CHAMPIONS_FILE, read_champions
 from sane_jax.storage.files import CHECKPOINT_FILE, RESULTS_FILE, shown, without_folders
+from sane_jax.storage.policy_record import policy_change
 from sane_jax.storage.results import load_result
 from sane_jax.storage.task_record import task_change
 from sane_jax.training.experiment import Experiment
@@ -90,6 +92,13 @@ def check_continues(checkpoint: Checkpoint, experiment: Experiment, folder: Path
 
     if not checkpoint.state:
         return
+
+    saved_type = checkpoint.state["best_fitness"].dtype
+    if saved_type != jax.dtypes.canonicalize_dtype(float):
+        mend = f"Set JAX_ENABLE_X64={int(saved_type == np.float64)} to go on with it."
+        raise SaneJaxError(f"{shown(folder)} was trained in {saved_type}. {mend} {advice}")
+    if edit := policy_change(folder):
+        raise SettingError("policy", f"{edit}, so its scores no longer compare. {advice}")
 
     part = task_change(folder, experiment.task)
     kept, fresh = checkpoint.encoding, experiment.search.encoding

@@ -25,7 +25,7 @@ def record_provenance(folder: Path, device: str, notes: Mapping[str, Any]) -> No
     """Add a start to the file. Only the first start's `notes` are kept."""
     path = folder / PROVENANCE_FILE
     now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-    start = {"time": now, **_environment(device)}
+    start = {"time": now, **_environment(device), "x64": jax.config.values["jax_enable_x64"]}
     contents = {"format_version": FORMAT_VERSION, **notes, "starts": [start]}
     with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         earlier = json.loads(path.read_bytes())
@@ -43,6 +43,13 @@ def from_environment(folder: Path) -> set[str]:
         return resolved | set(map(str, saved.get("from_environment", ())))
     except (OSError, ValueError, TypeError, AttributeError):
         return set()
+
+
+def was_in_double_precision(folder: Path) -> bool:
+    try:
+        return json.loads((folder / PROVENANCE_FILE).read_bytes())["starts"][-1]["x64"] is True
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Int
 from sane_jax import trees
 from sane_jax.errors import SaneJaxError
 from sane_jax.storage import checkpoints, files, history, migrations
+from sane_jax.storage.policy_record import record_policy
 from sane_jax.storage.provenance import record_provenance
 from sane_jax.storage.results import is_saved, save_result
 from sane_jax.storage.signals import SignalGuard
@@ -91,6 +92,9 @@ class RunFolder(Progress):
             return
         if self.is_new or not (self.job.continues and (self.folder / TASK_FILE).exists()):
             self._record_task()
+        if not self.job.continues or self.is_new:
+            search = self.experiment.search
+            record_policy(self.folder, search.encoding, search.task.observation_space.size)
         with self._guard.held():
             if self.job.config is not None:
                 with files.atomic_write(self.folder / files.CONFIG_FILE) as file:
