@@ -29,7 +29,9 @@ ON_GPU = jax.default_backend() == "gpu"
 CPU = tuple(jax.devices("cpu")[:1])
 H100 = GPU(memory=63 * 10**9)
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
-needs_mosaic = pytest.mark.skipif(jax.__version_info__ < fused.OLDEST_JAX, reason="needs newer JAX")
+needs_mosaic = pytest.mark.skipif(
+    jax.__version_info__ < kernel_check.OLDEST_JAX, reason="needs newer JAX"
+)
 KERNELS = ["portable", pytest.param("fused", marks=needs_mosaic)]
 EXPERIMENTS = {
     "cartpole": lambda: Experiment(algorithm=SANE(), task=CartPole()),

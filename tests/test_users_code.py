@@ -160,7 +160,7 @@ def test_double_precision_is_kept_throughout():
             return state, 1 - 1e-10 * jnp.abs(action[0] - 0.5), jnp.array(True)
 
     with jax.enable_x64(True):
-        result = sane_jax.train(SMALL, Fine())
+        result = sane_jax.train(SMALL, Fine(), runs=2)
         assert abs(result.champion()([0.3])[0] - 0.5) < 0.1
     assert 0 < 1 - result.test_return[0] < 1e-11
 

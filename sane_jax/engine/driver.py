@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from sane_jax.engine.jobs import Amend, Deferred, Job, JobState, Update
 from sane_jax.engine.program import Leaves, program_for
 from sane_jax.engine.schedule import Schedule
 from sane_jax.engine.scheduling import scheduler
+from sane_jax.engine.threads import Threads
 from sane_jax.engine.tracing import TracedJob
 from sane_jax.errors import SettingError
 
@@ -62,7 +63,7 @@ class DeviceRunner:
 
         # XLA lets go of the interpreter while it runs. So each thread keeps a core or the card
         # busy, while this one deals with the last update.
-        with ThreadPoolExecutor(workers, thread_name_prefix="sane_jax_cohort") as pool:
+        with Threads(workers, thread_name_prefix="sane_jax_cohort") as pool:
             under_way: dict[Future[Update], Iterator[Update]] = {}
 
             def go_on(cohort: Iterator[Update]) -> None:

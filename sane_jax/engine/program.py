@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -16,14 +16,10 @@ from sane_jax.engine.backends.lowering import lower_portably
 from sane_jax.engine.recent import Recent
 from sane_jax.engine.schedule import DEVICE_AXIS, Schedule
 from sane_jax.engine.scheduling import scheduler
+from sane_jax.engine.threads import compilers
 from sane_jax.engine.tracing import TracedJob
 
 Leaves = list[Array]
-
-
-@functools.cache
-def background(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="sane_jax_compiler")
 
 
 class Program:
@@ -45,8 +41,8 @@ class Program:
 
     def compile(self, job: TracedJob) -> "Program":
         """Start compiling in the background."""
-        compilers = background(self.schedule.backend.compilers)
-        self._stages = [compilers.submit(lowered.compile) for lowered in self.lower(job)]
+        pool = compilers(self.schedule.backend.compilers)
+        self._stages = [pool.submit(lowered.compile) for lowered in self.lower(job)]
         return self
 
     def lower(self, job: TracedJob) -> Iterator[jax.stages.Lowered]:

@@ -13,12 +13,11 @@ from sane_jax.engine.backends.cpu import CPU
 from sane_jax.engine.backends.devices import on_any_host, total_bytes
 from sane_jax.engine.backends.gpu import GPU
 from sane_jax.engine.backends.host import HostRunner
-from sane_jax.engine.compiler import fused
 from sane_jax.engine.compiler.digest import digest
 from sane_jax.engine.driver import DeviceRunner
 from sane_jax.engine.jobs import Runner
-from sane_jax.engine.program import background
 from sane_jax.engine.recent import Recent
+from sane_jax.engine.threads import compilers
 from sane_jax.engine.tracing import TracedJob
 from sane_jax.errors import SettingError
 
@@ -62,9 +61,9 @@ def _check_kernel(job: TracedJob, card: jax.Device) -> str | Future[str | None]:
     """Why the fused kernel can't play the job, or the outcome of trying it."""
 
     def try_it() -> Future[str | None]:
-        return background(GPU.compilers).submit(
+        return compilers(GPU.compilers).submit(
             kernel_check.failure, *kernel_check.prepare(job, card)
         )
 
-    reason = fused.why_not(job, card)
+    reason = kernel_check.why_not(job, card)
     return reason or _kernel_checks.get((digest(job.functions.step[:2]), card), try_it)

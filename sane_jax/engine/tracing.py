@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from sane_jax import trees
-from sane_jax.component import Component
+from sane_jax.component import Component, is_own
 from sane_jax.engine.afresh import remembered, trace_afresh
 from sane_jax.engine.compiler import jaxprs, lanes, unroll
 from sane_jax.engine.compiler.data import Data, fill_in, with_data, without_data
@@ -181,9 +181,8 @@ def trace_job(job: Job) -> TracedJob:
     """Jobs that can share a device batch get the same object, within `unchanging_code`."""
     fields = Data()
     job = _without_fields(job, fields)
-    leaves, tree = jax.tree.flatten(trees.shapes(job))
-    key = (tree, tuple(leaves), fields, repr(jax.config.values))
-    if not fields and _is_own(job):
+    key = (trees.signature(job), fields, repr(jax.config.values))
+    if not fields and _never_changes(job):
         return _own_jobs.get(key, lambda: TracedJob(job, fields, jaxprs.trace))
     return remembered(key, lambda: TracedJob(job, fields, trace_afresh))
 
@@ -202,18 +201,14 @@ def _without_fields(job: AnyJob, fields: Data) -> AnyJob:
     )
 
 
-def _is_own(value: Any) -> bool:
-    """Whether all the code that it may run is this package's, and so never changes."""
+def _never_changes(value: Any) -> bool:
+    """Whether all the code that it may run is this package's."""
     if isinstance(value, Component):
         trusted = not isinstance(value, Task) or value.skip_checks
-        return trusted and _is_own_class(value) and _is_own(value.fields())
+        return trusted and is_own(type(value)) and _never_changes(value.fields())
     if isinstance(value, dict):
-        return all(map(_is_own, value.values()))
+        return all(map(_never_changes, value.values()))
     if isinstance(value, tuple):
-        return all(map(_is_own, value))
+        return all(map(_never_changes, value))
     plain = bool | int | float | str | None | np.ndarray | np.generic | jax.Array
-    return isinstance(value, plain) or _is_own_class(value)
-
-
-def _is_own_class(value: Any) -> bool:
-    return type(value).__module__.startswith("sane_jax.")
+    return isinstance(value, plain) or is_own(type(value))

@@ -70,19 +70,19 @@ def _train_together(
 
     def amend(positions: np.ndarray, runs: Run) -> Run:
         for index in np.unique(owner[positions]):
-            places = np.flatnonzero(owner[positions] == index)
-            progresses[index].restore(run_number[positions[places]], runs, places)
+            members = np.flatnonzero(owner[positions] == index)
+            progresses[index].restore(run_number[positions[members]], runs, members)
         return runs
 
     def record(update: Update) -> None:
         for index in np.unique(owner[update.positions]):
-            places = np.flatnonzero(owner[update.positions] == index)
+            members = np.flatnonzero(owner[update.positions] == index)
             rows = np.flatnonzero(owner[update.record_positions] == index)
             clock(index, searched)
             progresses[index].record(
-                run_number[update.positions[places]],
-                trees.take(update.runs, places),
-                ~update.active[places],
+                run_number[update.positions[members]],
+                trees.take(update.runs, members),
+                ~update.active[members],
                 History(
                     run_number[update.record_positions[rows]],
                     Generation(*trees.take(update.records, rows)),

@@ -1,4 +1,4 @@
-"""The fused kernel is trusted only once it has matched plain JAX on the user's card."""
+"""Whether the fused kernel may play a job. It must first match plain JAX on the card."""
 
 from typing import Any
 
@@ -10,15 +10,36 @@ from jaxtyping import Array, Bool, Float
 
 from sane_jax import trees
 from sane_jax.engine.backends.devices import platform_name
+from sane_jax.engine.compiler import fused
 from sane_jax.engine.compiler.fused import THREADS, Fused
 from sane_jax.engine.compiler.steppers import Plain
 from sane_jax.engine.player import Player
 from sane_jax.engine.tracing import TracedJob, stack_jobs
 from sane_jax.protocols.task import Episode
 
+OLDEST_JAX = (0, 11, 2)
+OLDEST_CARD = 9.0  # Hopper
+_MOST_LANE_BYTES = 2**20
 _STEPS = 32
 _TOLERANCE = 1e-3
 _LEAST_AGREEMENT = 0.98  # rounding can tip a choice between two actions
+
+
+def why_not(job: TracedJob, device: jax.Device) -> str | None:
+    """What keeps the kernel from playing this step on this device, if anything."""
+    if device.platform != "gpu" or float(device.compute_capability) < OLDEST_CARD:
+        return f"needs an NVIDIA Hopper GPU or newer, not {device.device_kind}"
+    if jax.__version_info__ < OLDEST_JAX:
+        return f"needs JAX {'.'.join(map(str, OLDEST_JAX))} or newer, and so Python 3.12"
+    if job.lane_bytes > _MOST_LANE_BYTES:  # its blocks couldn't be narrow enough
+        return "is for small episodes, and not for a network that meets a data set"
+    if not job.allows_lanes_last:
+        return "can't hold a bitcast to another width"
+    try:
+        fused.scalar_step(job.functions.step, len(jax.tree.leaves(job.shapes.player)))
+    except NotImplementedError as error:
+        return f"can't hold a step that {error}"
+    return None
 
 
 def prepare(traced: TracedJob, device: jax.Device) -> tuple[jax.stages.Lowered, tuple[Any, ...]]:

@@ -18,14 +18,11 @@ from sane_jax.engine.compiler.lanes import call_across_lanes
 from sane_jax.engine.compiler.steppers import Stepper, Stepping
 from sane_jax.engine.compiler.straighten import straightened
 from sane_jax.engine.player import Player
-from sane_jax.engine.tracing import TracedJob
 from sane_jax.protocols.task import Episode
 
 THREADS = 128
-OLDEST_JAX = (0, 11, 2)
-OLDEST_CARD = 9.0  # Hopper
 MOST_OPERATIONS = 4_000
-_MOST_LANE_BYTES = 2**20
+MOST_NUMBERS = 192  # weights and state, which must fit in a thread's 255 registers
 
 
 class ScalarStep(NamedTuple):
@@ -75,25 +72,10 @@ def scalar_step(step: jaxprs.Traced, player_leaves: int) -> ScalarStep:
     if reason := unroll.obstacle(inside, MOST_OPERATIONS):
         raise NotImplementedError(reason)
     arguments = unroll.scalar_shapes(jaxprs.argument_shapes(inside))
+    if len(arguments) > MOST_NUMBERS:
+        raise NotImplementedError(f"has over {MOST_NUMBERS} numbers in its weights and state")
     if not all(isinstance(each.dtype, np.dtype) for each in arguments):
         raise NotImplementedError("keeps a random key in its state")
     scalars = jaxprs.trace(functools.partial(random_words.call_on_scalars, inside), arguments)
     mosaic.check(scalars)
     return ScalarStep(before, scalars)
-
-
-def why_not(job: TracedJob, device: jax.Device) -> str | None:
-    """What keeps the kernel from playing this step on this device, if anything."""
-    if device.platform != "gpu" or float(device.compute_capability) < OLDEST_CARD:
-        return f"needs an NVIDIA Hopper GPU or newer, not {device.device_kind}"
-    if jax.__version_info__ < OLDEST_JAX:
-        return f"needs JAX {'.'.join(map(str, OLDEST_JAX))} or newer, and so Python 3.12"
-    if job.lane_bytes > _MOST_LANE_BYTES:  # its blocks couldn't be narrow enough
-        return "is for small episodes, and not for a network that meets a data set"
-    if not job.allows_lanes_last:
-        return "can't hold a bitcast to another width"
-    try:
-        scalar_step(job.functions.step, len(jax.tree.leaves(job.shapes.player)))
-    except NotImplementedError as error:
-        return f"can't hold a step that {error}"
-    return None
