@@ -58,7 +58,9 @@ def finite_mean(values: np.ndarray) -> float:
 
 def _outcome(result: Result) -> str:
     solved, episodes, runs = result.solved, result.episodes, len(result.solved)
-    effort = f"{episodes.mean():,.0f} episodes ({result.generations.mean():,.0f} generations)"
+    generations = round(result.generations.mean())
+    plural = "s" * (generations != 1)
+    effort = f"{episodes.mean():,.0f} episodes ({generations:,} generation{plural})"
     if not result.stops_at_success:
         spent = f"Trained for {effort}" + (f" in each of {runs:,} runs." if runs > 1 else ".")
         if not result.can_succeed:
