@@ -8,13 +8,15 @@ import json
 import shutil
 from collections import Counter
 
+import jax
 import numpy as np
+import plain
 import pytest
 from commands import command, results, train
 from conftest import ROOT
 
 import sane_jax
-from sane_jax.storage import records
+from sane_jax.storage import migrations, records
 from sane_jax.storage.archive import read_archive, write_archive
 
 RELEASED = ROOT / "tests" / "version_1"
@@ -109,6 +111,32 @@ def test_a_run_that_never_ended_goes_on_with_the_scaling_that_it_trained_with(pr
         [now] = sane_jax.load_champions(folder)
         inputs = (each.policy.normalizer(observation) for each in (now, released))
         np.testing.assert_allclose(*inputs, rtol=1e-5)
+
+
+class Clock(sane_jax.Task):
+    action_space = sane_jax.Discrete(2)
+    default_max_steps = 1
+
+    def reset(self, key):
+        return 2e9 + 4_000 * jax.random.normal(key, (1,))
+
+    def step(self, state, action, key):
+        return state, 0.0, True
+
+
+def test_a_faint_signal_was_a_constant_however_large_its_offset():
+    experiment = sane_jax.Experiment(algorithm=sane_jax.ES(), task=Clock())
+    normalizer = migrations.unsaved_encoding(experiment).policy.normalizer
+    assert normalizer.scale == pytest.approx([2 / 4e9])
+
+
+@pytest.mark.parametrize(
+    ("method", "task"), [("AHC2", "CartPole"), ("ESP", "DoublePole"), ("SAMUEL", "CartPole")]
+)
+def test_the_scaling_of_the_packages_own_tasks_has_not_changed(method, task):
+    parts = {"algorithm": getattr(sane_jax, method)(), "task": getattr(sane_jax, task)()}
+    experiment = sane_jax.Experiment(**parts)
+    assert plain.same(migrations.unsaved_encoding(experiment), experiment.search.encoding)
 
 
 def test_an_edit_is_noticed_before_and_after_resuming_but_a_new_setting_is_not(project):

@@ -108,6 +108,14 @@ def upgrade_state(
     return encoding, upgraded
 
 
+class _Measured(Box):
+    """A range that stands as it is. Bounds beyond 1e9 would be measured again."""
+
+    @property
+    def bounded(self) -> np.ndarray:
+        return np.ones(self.size, bool)
+
+
 def unsaved_encoding(experiment: Experiment) -> Encoding:
     """That of a run which never ended, with its inputs scaled as version 1 scaled them.
 
@@ -119,7 +127,7 @@ def unsaved_encoding(experiment: Experiment) -> Encoding:
     limit = algorithm.fields().get("angular_velocity_range")
     if limit is not None and len(low) == 4:
         low[3], high[3] = -limit, limit
-    space = Box(low, high, layout=task.observation_space.layout)
+    space = _Measured(low, high, layout=task.observation_space.layout)
     measured = type(
         type(task).__name__, (type(task),), {"observation_space": property(lambda _: space)}
     )
