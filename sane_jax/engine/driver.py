@@ -32,6 +32,7 @@ class DeviceRunner:
     def wait(self) -> None:
         """A program that turns out not to fit is compiled again, for narrower blocks."""
         devices = self.program.devices
+        # The program's needs include the data, of which some is on the device already.
         held = trees.count_bytes([each for each in self._job.data if isinstance(each, jax.Array)])
         while on_any_host(self.program.needed_bytes > (free := free_bytes(devices[0]) + held)):
             narrower = self.program.schedule.narrower()
@@ -84,6 +85,7 @@ class DeviceRunner:
         program, rows = self.program, self.program.rows_for(len(positions))
         cohort_tree = jax.tree.structure(scheduler.one_run(self._job.shapes))
         log_tree = jax.tree.structure(scheduler.Log(0, 0, 0, self._job.record))  # type: ignore[arg-type]
+        # The program's shapes are fixed, so spare rows hold inactive copies of the first job.
         padded = np.full(program.capacity, positions[0])
         padded[rows] = positions
         active = np.isin(np.arange(program.capacity), rows)

@@ -46,7 +46,7 @@ class Program:
         return self
 
     def lower(self, job: TracedJob) -> Iterator[jax.stages.Lowered]:
-        """`open`, and then `advance`."""
+        """The two stages: `open` makes a cohort's runs, and `advance` takes them forward."""
         schedule, like = self.schedule, scheduler.one_run(job.shapes)
         job_tree, cohort_tree = map(jax.tree.structure, (job.shapes.job, like))
 
@@ -111,7 +111,7 @@ class Program:
         return self.stages[0](data, jobs, active)
 
     def advance(self, data: Leaves, jobs: Leaves, cohort: Leaves, quota: int) -> list[Leaves]:
-        """The cohort further on, and the log."""
+        """The cohort after about `quota` steps of a block, and the log. It donates `cohort`."""
         quotas = np.full(self.capacity, quota, np.int32)
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import broadcast_one_to_all
@@ -153,6 +153,6 @@ _programs: Recent[Any, Program] = Recent(64)
 
 
 def program_for(job: TracedJob, schedule: Schedule, devices: tuple[jax.Device, ...]) -> Program:
-    """Its compilation goes on in the background."""
+    """A recent program that computes the same, or a new one that compiles in the background."""
     key = job.digest, schedule, devices
     return _programs.get(key, lambda: Program(schedule, devices).compile(job))

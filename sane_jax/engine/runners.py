@@ -29,7 +29,7 @@ def runner_for(
     kernel: str = "auto",
     shard: str = "runs",
 ) -> Runner:
-    """Its compilation goes on in the background."""
+    """A runner for `runs` jobs like this one. Its program is compiled in the background."""
     if job.shapes.job.task.runs_on_host:
         return HostRunner(job)
     own = jax.local_devices(backend=devices[0].platform)[0]
@@ -43,7 +43,8 @@ def runner_for(
     if kernel not in ("auto", "fused"):
         return runner(kernel)
     check = _kernel_checks.get((job.digest, own), lambda: _check_kernel(job, own))
-    hoped = None if isinstance(check, str) else runner("fused")  # compiles while it is checked
+    # The fused program compiles while the kernel is checked, since the check should pass.
+    hoped = None if isinstance(check, str) else runner("fused")
     reason = check if isinstance(check, str) else check.result()
     if hoped and on_any_host(bool(reason)):
         reason = reason or "fails its check on another host"
@@ -66,4 +67,5 @@ def _check_kernel(job: TracedJob, card: jax.Device) -> str | Future[str | None]:
         )
 
     reason = kernel_check.why_not(job, card)
+    # Jobs with the same step, such as a search and its test, share one check.
     return reason or _kernel_checks.get((digest(job.functions.step[:2]), card), try_it)

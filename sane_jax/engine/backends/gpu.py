@@ -35,6 +35,7 @@ class GPU(Backend):
         most_lanes = max(1, min(_LANES, room // job.lane_bytes))
         blocks = -(-all_slots // most_lanes)
         lanes = granule * -(-all_slots // (blocks * granule))
+        # A second, narrower width spares the last long episodes a block of mostly idle lanes.
         few_lanes = granule * -(-max(cohort_size, _LANES // 16) // granule)
         return Schedule(
             backend=self,
@@ -58,6 +59,7 @@ def _stepper(job: TracedJob, kernel: str) -> Stepper:
         return Unrolled(on_cpu=False)
     if trees.count_bytes(job.shapes.player.parameters) < _FEWEST_SHARED_BYTES:
         return Hoisted()
+    # A genome's starts share its parameters, which makes its layers matrix products.
     starts = job.shapes.job.starts_per_genome
     divisors = (each for each in range(1, _MOST_SHARED_STARTS + 1) if starts % each == 0)
     return Hoisted(starts=max(divisors))

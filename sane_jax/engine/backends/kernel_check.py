@@ -31,7 +31,7 @@ def why_not(job: TracedJob, device: jax.Device) -> str | None:
         return f"needs an NVIDIA Hopper GPU or newer, not {device.device_kind}"
     if jax.__version_info__ < OLDEST_JAX:
         return f"needs JAX {'.'.join(map(str, OLDEST_JAX))} or newer, and so Python 3.12"
-    if job.lane_bytes > _MOST_LANE_BYTES:  # its blocks couldn't be narrow enough
+    if job.lane_bytes > _MOST_LANE_BYTES:  # even its narrowest block has THREADS lanes
         return "is for small episodes, and not for a network that meets a data set"
     if not job.allows_lanes_last:
         return "can't hold a bitcast to another width"
@@ -65,6 +65,7 @@ def prepare(traced: TracedJob, device: jax.Device) -> tuple[jax.stages.Lowered, 
             expected = plain.play(functions.step, players, episodes)
             stepping = Fused().begin(functions.step, *trees.move_axis((players, episodes), 0, -1))
             found = trees.move_axis(stepping.advance(stepping.carried, jnp.int32(1)), -1, 0)
+            # `reward_rest` is itself a rounding error, so the two need not agree on it.
             agrees = _are_close(found._replace(reward_rest=()), expected._replace(reward_rest=()))
             return expected, (agrees, players.is_running(episodes))
 

@@ -52,6 +52,7 @@ class Fused(Stepper):
             leaves, tree = jax.tree.flatten(episodes)
 
             def goes_on(last: Any, scalars: list[Any]) -> Any:
+                # An Episode ends in four scalars, which are all that this test needs.
                 counters = Episode((), (), *scalars[-4:])
                 return ~counters.terminated & (counters.steps < last)
 

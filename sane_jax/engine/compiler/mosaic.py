@@ -66,7 +66,10 @@ def while_loop(
     carried: Block,
     threads: int,
 ) -> Block:
-    """A loop for each lane. Both functions take the scalars of their constants and of `carried`."""
+    """`carried` after each lane has applied `body` to it for as long as `test` holds.
+
+    Both functions take the scalars of their constants, and then those of `carried`.
+    """
     lanes, groups = carried[-1].shape[-1], (test_constants, body_constants, carried)
     fixed = [_stored(array) for array in (*test_constants, *body_constants) if array.size]
     changing = [_stored(array) for array in carried if array.size]
@@ -93,6 +96,7 @@ def while_loop(
         with ir.InsertionPoint(after := loop.after.blocks.append(*types)):
             scf.yield_(_write(body, [*for_body, *after.arguments]))
         for value, (reference, index, dtype) in zip(loop.results, places[-1], strict=True):
+            # "i1" is NumPy's one-byte integer, in which bools are stored, and not MLIR's one bit.
             memref.store(
                 arith.extui(_type("i1"), value) if dtype.kind == "b" else value, reference, index
             )
@@ -161,7 +165,7 @@ class _Thread:
         self.types: list[np.dtype] = [atom.aval.dtype for atom in equation.invars]  # type: ignore[attr-defined]
         self.result: np.dtype = equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
         self.dtype = self.types[0]
-        self.kind = {"f": 0, "i": 1}.get(self.dtype.kind, 2)
+        self.kind = {"f": 0, "i": 1}.get(self.dtype.kind, 2)  # the column of _INSTRUCTIONS
         self.bits = 8 * self.dtype.itemsize
 
     def write(self, name: str, *operands: Value) -> Value:
