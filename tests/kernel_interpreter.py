@@ -19,7 +19,7 @@ def on_signed(function):
 
 
 def quotient(x, y):
-    assert y.all(), "dividing by zero is undefined"
+    assert y.all() and not np.any((x == np.iinfo(x.dtype).min) & (y == -1)), "undefined"
     return (x - np.fmod(x, y)) // y
 
 

@@ -58,6 +58,7 @@ SCALAR = {
         + abs(whole(v)) * jnp.sign(-whole(v))
         + lax.div(whole(v), whole(v[::-1]) % 2)
     ),
+    "overflow": lambda v, k: v + lax.div(whole(v, jnp.int8) * 64, -(v > 0).astype(jnp.int8)),
     "bytes": lambda v, k: (
         v + (whole(abs(v), jnp.uint8) * 77 + 200).astype(jnp.int8) // 3 + (whole(v, jnp.int16) > 3)
     ),

@@ -96,7 +96,12 @@ def test_the_kernels_schedule_gives_the_cpus_results(interpreted_kernel, monkeyp
 def test_the_check_passes_a_sound_kernel_and_no_other(interpreted_kernel, monkeypatch):
     from sane_jax.engine.compiler import mosaic
 
-    job = trace_job(Experiment(algorithm=sane_jax.ES(hidden_units=2), task=Landing()).search)
+    class Laden(Landing):
+        def step(self, state, action, key):
+            load = jnp.mean(np.linspace(0, 0.01, 2_000) * self.gravity)
+            return super().step(state, action - load, key)
+
+    job = trace_job(Experiment(algorithm=sane_jax.ES(hidden_units=2), task=Laden()).search)
     assert kernel_check.failure(*kernel_check.prepare(job, CPU[0])) is None
     monkeypatch.setitem(mosaic._INSTRUCTIONS, "tanh", mosaic._INSTRUCTIONS["sin"])
     assert "differs from plain JAX" in kernel_check.failure(*kernel_check.prepare(job, CPU[0]))

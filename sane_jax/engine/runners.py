@@ -20,6 +20,7 @@ from sane_jax.engine.recent import Recent
 from sane_jax.engine.threads import compilers
 from sane_jax.engine.tracing import TracedJob
 from sane_jax.errors import SettingError
+from sane_jax.failures import describe_failure
 
 
 def runner_for(
@@ -61,11 +62,12 @@ _kernel_checks: Recent[Any, str | Future[str | None]] = Recent(256)
 def _check_kernel(job: TracedJob, card: jax.Device) -> str | Future[str | None]:
     """Why the fused kernel can't play the job, or the outcome of trying it."""
 
-    def try_it() -> Future[str | None]:
-        return compilers(GPU.compilers).submit(
-            kernel_check.failure, *kernel_check.prepare(job, card)
-        )
+    def try_it() -> str | Future[str | None]:
+        try:
+            prepared = kernel_check.prepare(job, card)
+        except Exception as error:  # Mosaic GPU is experimental, and may refuse in any way
+            return f"can't be built: {describe_failure(error).rstrip('.')}"
+        return compilers(GPU.compilers).submit(kernel_check.failure, *prepared)
 
     reason = kernel_check.why_not(job, card)
-    # Jobs with the same step, such as a search and its test, share one check.
     return reason or _kernel_checks.get((digest(job.functions.step[:2]), card), try_it)

@@ -64,8 +64,9 @@ class Progress:
         self, runs: Int[np.ndarray, " some"], fresh: Run, rows: Int[np.ndarray, " some"]
     ) -> None:
         """Overwrite `rows` of a stack of `fresh` runs with such `runs` as have begun."""
+        # Another thread calls this, so it leaves other cohorts' deferred arrays alone.
         begun = self.begun[runs]
-        _copy(trees.take(self.state, runs[begun]), fresh, rows[begun])
+        _copy(trees.take(self.figures, runs[begun]), fresh, rows[begun])
 
     def record(
         self,

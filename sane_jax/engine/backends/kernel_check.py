@@ -60,17 +60,18 @@ def prepare(traced: TracedJob, device: jax.Device) -> tuple[jax.stages.Lowered, 
         parameters = plain.map(functions.decode, encoding, genomes)
         players = Player(task, encoding.policy, parameters, keys, limit, learning)
 
-        # Each step starts from plain JAX's state, since a chaotic task magnifies rounding.
+        # Each pair of steps starts from plain JAX's state, since a chaotic task magnifies rounding.
         def compare(episodes: Episode, _: None) -> tuple[Episode, tuple[Array, Array]]:
             expected = plain.play(functions.step, players, episodes)
+            expected = plain.play(functions.step, players, expected)  # the loop's second trip
             stepping = Fused().begin(functions.step, *trees.move_axis((players, episodes), 0, -1))
-            found = trees.move_axis(stepping.advance(stepping.carried, jnp.int32(1)), -1, 0)
+            found = trees.move_axis(stepping.advance(stepping.carried, jnp.int32(2)), -1, 0)
             # `reward_rest` is itself a rounding error, so the two need not agree on it.
             agrees = _are_close(found._replace(reward_rest=()), expected._replace(reward_rest=()))
             return expected, (agrees, players.is_running(episodes))
 
         first = plain.play(functions.reset, players)
-        agrees, counts = lax.scan(compare, first, length=_STEPS)[1]
+        agrees, counts = lax.scan(compare, first, length=_STEPS // 2)[1]
         return jnp.mean(agrees, where=counts)
 
     sharding = jax.sharding.SingleDeviceSharding(device)

@@ -70,6 +70,7 @@ def scalar_step(step: jaxprs.Traced, player_leaves: int) -> ScalarStep:
     from sane_jax.engine.compiler import mosaic, random_words
 
     before, inside = jaxprs.hoist(straightened(step), player_leaves)
+    inside = jaxprs.without_unused_constants(inside)  # such as a table that only `before` reads
     if reason := unroll.obstacle(inside, MOST_OPERATIONS):
         raise NotImplementedError(reason)
     arguments = unroll.scalar_shapes(jaxprs.argument_shapes(inside))

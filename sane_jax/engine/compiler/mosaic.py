@@ -4,9 +4,8 @@ Pallas lowers too few of JAX's operations, so they are written here in MLIR's st
 Those of `math` become calls to CUDA's library, at full precision.
 """
 
-import functools
 import math as python_math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -204,19 +203,28 @@ class _Thread:
         return (arith.extf, arith.extsi, arith.extui)[self.kind](target, x)
 
     def div_(self, x: Value, y: Value) -> Value:
-        return self._divide((arith.divf, arith.divsi, arith.divui), x, y, self.number(-1))
+        if self.kind == 0:
+            return arith.divf(x, y)
+        is_zero, divisor = self._divisor(x, y)
+        quotient = (arith.divsi if self.kind == 1 else arith.divui)(x, divisor)
+        return arith.select(is_zero, self.number(-1), quotient)
 
     def rem_(self, x: Value, y: Value) -> Value:
-        return self._divide(
-            (functools.partial(self._call, "fmod"), arith.remsi, arith.remui), x, y, x
+        if self.kind == 0:
+            return self._call("fmod", x, y)
+        is_zero, divisor = self._divisor(x, y)
+        return arith.select(
+            is_zero, x, (arith.remsi if self.kind == 1 else arith.remui)(x, divisor)
         )
 
-    def _divide(self, operations: Sequence[Callable], x: Value, y: Value, by_zero: Value) -> Value:
-        if self.kind == 0:
-            return operations[0](x, y)
-        is_zero = self.write("eq", y, self.number(0))
-        safe = arith.select(is_zero, self.number(1), y)
-        return arith.select(is_zero, by_zero, operations[self.kind](x, safe))
+    def _divisor(self, x: Value, y: Value) -> tuple[Value, Value]:
+        """Whether `y` is 0, and `y` with 1 wherever the division would be undefined."""
+        undefined = is_zero = self.write("eq", y, self.number(0))
+        if self.kind == 1:
+            is_lowest = self.write("eq", x, self.number(np.iinfo(self.dtype).min))
+            overflows = arith.andi(is_lowest, self.write("eq", y, self.number(-1)))
+            undefined = arith.ori(is_zero, overflows)
+        return is_zero, arith.select(undefined, self.number(1), y)
 
     def erf_inv_(self, x: Value) -> Value:
         return self._call("erfinv", x)
