@@ -233,7 +233,8 @@ for index, name in enumerate(sys.argv[2:]):
     np.testing.assert_array_equal(two.best_fitness, one.best_fitness, name)
 """
 OTHER_METHODS = """SANE() AHC2() Grow() GA() ES() CCGA() ESP() CoSyNE() SANEBlueprints()
-    GENITOR() CMA() SAMUEL(max_rules=16) CCGA(inner=SAMUEL(max_rules=16))"""
+    GENITOR() CMA() AHC1() QLearning() Evosax()
+    SAMUEL(max_rules=16) CCGA(inner=SAMUEL(max_rules=16))"""
 
 
 @pytest.mark.parametrize(
