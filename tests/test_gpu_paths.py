@@ -42,6 +42,15 @@ EXPERIMENTS = {
 }
 
 
+class Rehearsal(GPU):
+    """A card's schedule, compiled for the CPU."""
+
+    platform = "cpu"
+
+
+REHEARSAL = Rehearsal(memory=H100.memory)
+
+
 def driven(search, schedule, runs):
     runner = driver.DeviceRunner(trace_job(search), schedule, CPU)
     jobs = stack_jobs([search.replace(seed=np.uint32(seed)) for seed in range(runs)])
@@ -74,7 +83,10 @@ def test_the_gpus_schedule_gives_the_cpus_results(goal):
     search = expected.experiment.search
     # Narrower than on a card, so that both widths and several groups come into play.
     schedule = dataclasses.replace(
-        H100.schedule(trace_job(search), 21, "portable"), lanes=240, few_lanes=120, group_size=8
+        REHEARSAL.schedule(trace_job(search), 21, "portable"),
+        lanes=240,
+        few_lanes=120,
+        group_size=8,
     )
     if goal == "robust":
         schedule = dataclasses.replace(schedule, stepper=Hoisted(starts=search.starts_per_genome))
@@ -82,12 +94,11 @@ def test_the_gpus_schedule_gives_the_cpus_results(goal):
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
 
 
-def test_the_kernels_schedule_gives_the_cpus_results(interpreted_kernel, monkeypatch):
-    monkeypatch.setattr(GPU, "platform", "cpu")
+def test_the_kernels_schedule_gives_the_cpus_results(interpreted_kernel):
     settings = {"runs": 9, "max_steps": 1_200, "max_episodes": 42}
     expected = sane_jax.train(SMALL, Countdown(), device="cpu", **settings)
     search = expected.experiment.search
-    schedule = H100.schedule(trace_job(search), 9, "fused")
+    schedule = REHEARSAL.schedule(trace_job(search), 9, "fused")
     found = driven(search, dataclasses.replace(schedule, few_lanes=fused.THREADS), 9)
     assert expected.solved.any()
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, rtol=1e-6), found, expected.state)
@@ -109,7 +120,7 @@ def test_the_check_passes_a_sound_kernel_and_no_other(interpreted_kernel, monkey
 
 def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch):
     def runner_for(job, devices, runs, *settings):
-        runner = driver.DeviceRunner(job, H100.schedule(job, runs, "portable"), CPU)
+        runner = driver.DeviceRunner(job, REHEARSAL.schedule(job, runs, "portable"), CPU)
         runner.program.speed = 1
         return runner
 
@@ -163,7 +174,7 @@ def test_a_program_that_does_not_fit_is_narrowed_or_refused(monkeypatch):
         action_space=sane_jax.Box(0, [1]),
     )
     job = trace_job(Experiment(algorithm=sane_jax.ES(population_size=4), task=task).search)
-    schedule = dataclasses.replace(H100.schedule(job, 1, "plain"), lanes=2, few_lanes=2)
+    schedule = dataclasses.replace(REHEARSAL.schedule(job, 1, "plain"), lanes=2, few_lanes=2)
     runner = driver.DeviceRunner(job, schedule, CPU)
     needed = runner.program.needed_bytes
     monkeypatch.setattr(driver, "free_bytes", lambda device: needed * 3 // 4)
