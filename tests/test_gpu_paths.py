@@ -121,7 +121,7 @@ def test_the_check_passes_a_sound_kernel_and_no_other(interpreted_kernel, monkey
 def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch):
     def runner_for(job, devices, runs, *settings):
         runner = driver.DeviceRunner(job, REHEARSAL.schedule(job, runs, "portable"), CPU)
-        runner.program.speed = 1
+        runner.device, runner.program.speed = "cuda", 1
         return runner
 
     def observe(progresses):
