@@ -16,8 +16,10 @@ from sane_jax.storage.durable import FolderJob, train_into_folders
 ADAPTERS = {"brax", "gymnasium", "gymnax"}
 METHODS = sorted(path.stem for path in ROOT.glob("conf/algo/*.yaml"))
 TASKS = sorted({path.stem for path in ROOT.glob("conf/task/*.yaml")} - ADAPTERS)
-PAIRS = [(method, "cartpole") for method in METHODS] + [
-    ("sane", task) for task in TASKS if task != "cartpole"
+SLOW_TO_COMPILE = dict.fromkeys(("samuel", "ccga_samuel"), pytest.mark.showcase)
+PAIRS = [
+    *(pytest.param(each, "cartpole", marks=SLOW_TO_COMPILE.get(each, ())) for each in METHODS),
+    *(("sane", task) for task in TASKS if task != "cartpole"),
 ]
 
 

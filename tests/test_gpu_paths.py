@@ -76,7 +76,9 @@ def test_the_kernel_holds_the_classic_control_tasks(name):
     assert all(not each.aval.shape for each in step.inside.jaxpr.invars)
 
 
-@pytest.mark.parametrize("goal", ["first_success", "robust"])
+@pytest.mark.parametrize(
+    "goal", [pytest.param("first_success", marks=pytest.mark.showcase), "robust"]
+)
 def test_the_gpus_schedule_gives_the_cpus_results(goal):
     settings = {"goal": goal, "starts": 3, "validation_starts": 6, "max_episodes": 400}
     expected = sane_jax.train(SMALL, Countdown(), runs=21, device="cpu", **settings)
@@ -118,6 +120,7 @@ def test_the_check_passes_a_sound_kernel_and_no_other(interpreted_kernel, monkey
     assert "differs from plain JAX" in kernel_check.failure(*kernel_check.prepare(job, CPU[0]))
 
 
+@pytest.mark.showcase
 def test_a_cards_populations_are_copied_only_when_they_are_asked_for(monkeypatch):
     def runner_for(job, devices, runs, *settings):
         runner = driver.DeviceRunner(job, REHEARSAL.schedule(job, runs, "portable"), CPU)

@@ -37,7 +37,7 @@ def test_four_devices_give_the_results_of_one(cli, tmp_path, on_one_device, shar
     assert outputs(tmp_path / "out") == on_one_device
 
 
-@pytest.mark.parametrize("shard", ["runs", "population"])
+@pytest.mark.parametrize("shard", ["runs", pytest.param("population", marks=pytest.mark.showcase)])
 def test_two_processes_give_the_results_of_one(cli, tmp_path, on_one_device, shard):
     port = free_port()
 
