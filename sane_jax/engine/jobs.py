@@ -24,8 +24,8 @@ class Batch(NamedTuple):
     step_limits: Int[Array, " slots"]  # 0 marks a slot that is not in use
     learning: Bool[Array, " slots"]
     decisive: Bool[Array, " slots"]  # whether a success here makes all later slots needless
+    policy: Policy
     plan: Any = ()
-    policy: Policy = None  # type: ignore[assignment]  # by default, that of the job's encoding
 
 
 class Outcomes(NamedTuple):

@@ -165,8 +165,7 @@ class TracedJob:
 
 
 def propose(job: Job, run: JobState) -> Batch:
-    batch = job.propose(run)
-    return batch._replace(policy=job.encoding.policy) if batch.policy is None else batch
+    return job.propose(run)
 
 
 def conclude(job: Job, run: JobState, batch: Batch, outcomes: Outcomes) -> tuple[JobState, Record]:

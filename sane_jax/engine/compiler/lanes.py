@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
+from sane_jax import trees
 from sane_jax.engine.compiler import jaxprs
 
 _FOLDED_AT_ONCE = 8
@@ -74,8 +75,7 @@ def call_across_lanes(traced: jaxprs.Traced, overrides: jaxprs.Overrides, *argum
 
 
 def _shapes(equation: core.JaxprEqn) -> list[Any]:
-    atoms: Any = equation.invars
-    return [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms]
+    return trees.shapes([atom.aval for atom in equation.invars])
 
 
 def _is_matrix_times_vector(equation: core.JaxprEqn) -> bool:

@@ -18,6 +18,7 @@ from jax.interpreters.mlir import dtype_to_ir_type, make_ir_context
 from jaxlib.mlir.dialects import arith, gpu, llvm, math, memref, scf
 from jaxtyping import Array, Shaped
 
+from sane_jax import trees
 from sane_jax.engine.compiler import jaxprs
 
 Block = list[Shaped[Array, "*shape lanes"]]
@@ -100,18 +101,15 @@ def while_loop(
                 arith.extui(_type("i1"), value) if dtype.kind == "b" else value, reference, index
             )
 
-    def shapes(arrays: Block) -> tuple[jax.ShapeDtypeStruct, ...]:
-        return tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays)
-
     with make_ir_context(), ir.Location.unknown():
         launch = mosaic_gpu.as_gpu_kernel(
             kernel,
             grid=(lanes // threads, 1, 1),
             block=(threads, 1, 1),
-            in_shape=shapes(fixed),
+            in_shape=trees.shapes(tuple(fixed)),
             out_shape=(),
             smem_scratch_shape=(),
-            inout_shape=shapes(changing),
+            inout_shape=trees.shapes(tuple(changing)),
             kernel_name="episodes",
         )
     results = iter(launch(*fixed, *changing))
